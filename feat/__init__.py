@@ -1,0 +1,26 @@
+"""Molecular free energies by learned transport.
+
+Public names load on first use, so that `import feat` brings in neither torch, Numba nor OpenMM.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "InputError": "feat.errors",
+    "State": "feat.states.state",
+    "free_energy": "feat.runs.free_energy",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'feat' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

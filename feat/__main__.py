@@ -1,0 +1,5 @@
+import sys
+
+from feat.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The command line: arguments, Hydra, exit status and progress bars."""

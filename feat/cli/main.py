@@ -1,0 +1,36 @@
+"""The `feat` command: picks the subcommand and turns bad input into one message and exit status 2."""
+
+import argparse
+import sys
+from importlib import import_module
+
+from feat import __version__
+from feat.errors import InputError
+
+# Each subcommand is the module `feat.cli.<name>`, with `main(arguments) -> exit status`.
+COMMANDS = {
+    "run": "compute a free energy from a job file or a packaged experiment",
+    "list": "show the packaged experiments",
+    "analyze": "estimate a free energy from works that you already have",
+    "prepare": "make parameters and a job file from SMILES, SDF or MOL2",
+    "report": "combine and tabulate finished runs",
+}
+
+
+def main(arguments: list[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = argparse.ArgumentParser(
+        prog="feat",
+        description="Molecular free energies with error bars that can be trusted.",
+        epilog="\n".join(f"  {name:9}{text}" for name, text in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"feat {__version__}")
+    parser.add_argument("command", choices=COMMANDS, help="see `feat COMMAND --help`")
+    command = parser.parse_args(arguments[:1]).command
+    try:
+        status: int = import_module(f"feat.cli.{command}").main(arguments[1:])
+    except InputError as error:
+        print(f"feat {command}: {error}", file=sys.stderr)
+        return 2
+    return status

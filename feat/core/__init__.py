@@ -1,0 +1,1 @@
+"""Energies, transition kernels and the path log-ratio."""

@@ -1,0 +1,1 @@
+"""Maps, interpolants, networks and the training loop."""

@@ -1,0 +1,1 @@
+"""Molecule files, force fields and internal coordinates."""

@@ -1,0 +1,1 @@
+"""Whole calculations: routes, budget, run folder and resume."""

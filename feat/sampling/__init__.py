@@ -1,0 +1,1 @@
+"""Equilibrium sampling and its diagnostics."""

@@ -1,0 +1,1 @@
+"""Thermodynamic states: an energy with its region and samples."""

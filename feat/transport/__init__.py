@@ -1,0 +1,1 @@
+"""FEAT: paths between states along a learned transport."""
