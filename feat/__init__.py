@@ -10,8 +10,13 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "InputError": "feat.errors",
+    "Result": "feat.estimators.result",
     "State": "feat.states.state",
+    "closure": "feat.estimators.result",
+    "combine_repeats": "feat.estimators.repeats",
+    "crooks": "feat.estimators.works",
     "free_energy": "feat.runs.free_energy",
+    "jarzynski": "feat.estimators.works",
 }
 __all__ = list(_HOMES)
 

@@ -1,0 +1,34 @@
+"""Jarzynski's equality: Δf = −ln mean(exp(−W)) from the works of one direction."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from feat.estimators.estimate import Array
+
+
+@dataclass(frozen=True)
+class Exponential:
+    delta_f: float
+    """f(end of the paths) − f(their start), in kT. It is biased high in a finite sample."""
+    ess: float
+    """The effective sample size (Σw)² / Σw²."""
+    weights: Array
+    """w = exp(−W), scaled so that the largest is 1."""
+
+    @property
+    def error(self) -> float:
+        """√(1/ESS − 1/n), for independent works."""
+        return math.sqrt(max(1 / self.ess - 1 / len(self.weights), 0.0)) if self.ess else math.inf
+
+
+def exponential_average(works: Array) -> Exponential:
+    """Average works in kT. A work of +inf has weight zero and counts in n."""
+    lowest = float(works.min())
+    if lowest == math.inf:
+        return Exponential(math.inf, 0.0, np.zeros_like(works))
+    weights = np.exp(lowest - works)
+    total = float(weights.sum())
+    ess = total**2 / float(np.einsum("i,i", weights, weights))
+    return Exponential(lowest - math.log(total / len(works)), ess, weights)

@@ -1,0 +1,178 @@
+"""The verdict policy: every threshold, and what each failure tells the user to do next.
+
+The thresholds are set by the coverage that `workflows/benchmarks/calibration.py` measures; see docs/verdicts.md.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from feat.estimators.estimate import Estimate, Verdict, worst
+
+
+@dataclass(frozen=True)
+class Reason:
+    """One ground for doubt: the best verdict that it allows, and its cause and remedy in plain words."""
+
+    verdict: Verdict
+    text: str
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A figure is `reliable` from `trust` upward, `marginal` from `floor`, and `unreliable` below that."""
+
+    floor: float
+    trust: float
+
+    def grade(self, figure: float) -> Verdict:
+        figure *= 1 + 1e-9
+        return "reliable" if figure >= self.trust else "marginal" if figure >= self.floor else "unreliable"
+
+
+OVERLAPPING_WORKS = Threshold(3, 10)  # BAR's information S, over the inefficiency
+EFFECTIVE_WORKS = Threshold(100, 300)  # Jarzynski's effective sample size, over the inefficiency
+INDEPENDENT_STRETCHES = Threshold(0, 20)  # the length of a correlated series, in units of its inefficiency
+FIT_P_VALUE = Threshold(1e-6, 1e-3)  # Crooks' relation
+SCATTER_P_VALUE = Threshold(0, 1e-2)  # repeats against their own errors
+AGREEMENT = 4.0  # errors by which a cross-check may differ from BAR
+CLOSURE = 3.0  # errors by which a cycle may miss zero
+NOTABLE_INEFFICIENCY = 2.0
+
+_SIGN_ADVICE = (
+    "Reverse works must be the work done on the system going B → A. pmx stores the negative of that: "
+    "use --format pmx, or negate them."
+)
+
+
+def judge(reasons: Iterable[Reason]) -> Verdict:
+    """The verdict that some reasons leave: the lowest that any of them allows."""
+    return worst(reason.verdict for reason in reasons)
+
+
+def aside(reason: Reason) -> Reason:
+    """A doubt about a state that the headline number does not involve: it lowers that number to `marginal` at most."""
+    return Reason("marginal", reason.text) if reason.verdict == "unreliable" else reason
+
+
+def _more(count: float, have: float, want: float) -> str:
+    """How many works to add, so that a figure proportional to their count reaches `want` with some room."""
+    return f"{float(f'{max(count * (1.2 * want / have - 1), 1):.2g}'):,.0f}"
+
+
+def overlap_reasons(
+    overlapping: float, meet: bool, counts: tuple[int, int], bracket: tuple[float, float]
+) -> list[Reason]:
+    """Judge BAR by the effective number of works in the overlap, and by whether the two sets `meet` at all."""
+    verdict = OVERLAPPING_WORKS.grade(overlapping) if meet else "unreliable"
+    if verdict == "reliable":
+        return []
+    if meet and overlapping > 0.01:
+        forward, reverse = (_more(count, overlapping, OVERLAPPING_WORKS.trust) for count in counts)
+        text = (
+            f"Too few independent works lie where the two directions overlap: in effect {overlapping:.2g}, and "
+            f"{OVERLAPPING_WORKS.trust:g} are needed. Add roughly {forward} forward and {reverse} reverse works, "
+            "or switch more slowly."
+        )
+    else:
+        text = (
+            "The forward and reverse works do not overlap. Switch more slowly or add intermediate states: "
+            f"more works alone would take at least {10 * sum(counts):,}, and perhaps far more."
+        )
+    if verdict == "unreliable" and bracket[0] < bracket[1]:
+        text += f" The two Jarzynski estimates bracket Δf only roughly, from {bracket[0]:.2f} to {bracket[1]:.2f} kT."
+    return [Reason(verdict, text)]
+
+
+def one_sided_reasons(effective: float, count: int, ceiling: float) -> list[Reason]:
+    """Judge Jarzynski's average by its effective sample size; `ceiling` is the average itself, biased high."""
+    verdict = EFFECTIVE_WORKS.grade(effective)
+    if verdict == "reliable":
+        return []
+    text = (
+        f"The exponential average rests on in effect {effective:.3g} independent works of {count:,}, and "
+        f"{EFFECTIVE_WORKS.trust:g} are needed. Add reverse works, which is far cheaper, or at least "
+        f"{_more(count, effective, EFFECTIVE_WORKS.trust)} more forward ones."
+    )
+    return [Reason(verdict, text + (f" Δf is likely below {ceiling:.2f} kT." if verdict == "unreliable" else ""))]
+
+
+def no_weight_reason(direction: str, count: int) -> Reason:
+    return Reason(
+        "unreliable",
+        f"All {count:,} {direction} works are infinite, so no path reached the other state. "
+        "Switch more slowly or add intermediate states.",
+    )
+
+
+def correlation_reasons(direction: str, count: int, inefficiency: float) -> list[Reason]:
+    """A correlated series must be long enough to measure its own correlation."""
+    stretches = count / inefficiency
+    if inefficiency == 1 or (verdict := INDEPENDENT_STRETCHES.grade(stretches)) == "reliable":
+        return []
+    text = (
+        f"The {direction} works are correlated: {count:,} are worth about {stretches:.0f} independent ones, too few "
+        f"to be sure of the error. Add at least {_more(count, stretches, INDEPENDENT_STRETCHES.trust)} more from "
+        "longer equilibrium runs, or start them further apart. Works must be in the order of their starts, not sorted."
+    )
+    return [Reason(verdict, text)]
+
+
+def fits(p_value: float) -> bool:
+    return FIT_P_VALUE.grade(p_value) == "reliable"
+
+
+def sign_is_likely_wrong(overlapping: float, p_value: float) -> bool:
+    """Whether works that failed as given are sound once the reverse ones are negated, from the negated fit."""
+    return OVERLAPPING_WORKS.grade(overlapping) != "unreliable" and p_value > 10 * FIT_P_VALUE.trust
+
+
+def sign_reason() -> Reason:
+    text = "The sign of the reverse works is likely wrong: negated, they overlap the forward ones and fit. "
+    return Reason("unreliable", text + _SIGN_ADVICE)
+
+
+def fit_reasons(p_value: float, mean_sum: float, escorted: bool) -> list[Reason]:
+    """Judge the test of Crooks' relation; `mean_sum` is mean(W_F) + mean(W_R), which the second law keeps positive."""
+    if fits(p_value):
+        return []
+    text = f"The two directions do not fit Crooks' relation (p {'< 1e-12' if p_value < 1e-12 else f'= {p_value:.1g}'})"
+    if mean_sum < 0:
+        text += f", and their mean works sum to {mean_sum:.2f} kT, against the second law"
+    text += ". More works will not help. The starting samples may not be in equilibrium: sample the end states longer"
+    if not escorted:
+        text += ". Check too the sign of the reverse works, the unit and temperature, and that both used one protocol"
+    return [Reason(FIT_P_VALUE.grade(p_value), text + ".")]
+
+
+def scatter_reasons(p_value: float, ratio: float, count: int) -> list[Reason]:
+    """Judge repeats whose standard deviation is `ratio` times their own typical error."""
+    if (verdict := SCATTER_P_VALUE.grade(p_value)) == "reliable":
+        return []
+    text = (
+        f"The {count} repeats scatter more than their own errors allow"
+        + (f" ({ratio:.1f} times as much)" if math.isfinite(ratio) else "")
+        + ", so some slow motion is not sampled within one repeat. The error covers the scatter. "
+        f"Equilibrate longer, and add about {max(10 - count, count)} more repeats."
+    )
+    return [Reason(verdict, text)]
+
+
+def closure_reasons(total: Estimate) -> list[Reason]:
+    """Judge the sum around a thermodynamic cycle, which must be zero."""
+    if total.verdict == "unreliable" or abs(total.delta_f) <= CLOSURE * total.error + 1e-9:
+        return []
+    text = (
+        f"The cycle misses zero by more than {CLOSURE:g} errors, so one of its legs is off by more than its own "
+        "error. Check each leg's direction, then repeat each from fresh equilibrium runs."
+    )
+    return [Reason("marginal", text)]
+
+
+def cross_check(estimate: Estimate, headline: Estimate) -> Estimate:
+    """Judge a weaker estimator beside BAR. One that agrees is at least `marginal`; one that does not, `unreliable`."""
+    allowed = AGREEMENT * math.hypot(estimate.error, headline.error) + 1e-9
+    if not (math.isfinite(allowed) and abs(estimate.delta_f - headline.delta_f) <= allowed):
+        return estimate.at_best("unreliable")
+    verdict: Verdict = "reliable" if estimate.verdict == "reliable" else "marginal"
+    return Estimate(estimate.delta_f, estimate.error, verdict).at_best(headline.verdict)

@@ -1,0 +1,1 @@
+"""A result record as a person reads it: terminal text, figures and one HTML page."""
