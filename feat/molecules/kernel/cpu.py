@@ -1,0 +1,73 @@
+"""Runs the kernel on the CPU: blocks of `LANES` replicas, shared out between threads."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import torch
+from numba import njit
+from torch import Tensor
+
+from feat.molecules.kernel.caching import stamped
+from feat.molecules.kernel.lanes import LANES, load
+from feat.molecules.kernel.layout import OUTSIDE, PAIR, SOLVENT, STATE_SLOTS, SUM_SLOTS
+from feat.molecules.kernel.moves import advance, turn
+
+_POOL = ThreadPoolExecutor(256, thread_name_prefix="feat-kernel")  # threads start on demand
+_WORK_PER_THREAD = 30_000  # terms × blocks × steps below which handing over to a thread costs more than it saves
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+@stamped
+def _blocks(
+    first: int, last: int, starts: Any, atoms: Any, values: Any, grid: Any, rotors: Any,
+    x: Any, v: Any, controls: Any, turns: Any, steps: int, x_out: Any, v_out: Any, parts: Any,
+) -> None:  # fmt: skip
+    count, width = x.shape
+    n = width // 3
+    slopes = 2 * (starts[PAIR + 1] - starts[PAIR]) * (starts[SOLVENT + 1] - starts[SOLVENT])
+    sizes = STATE_SLOTS * n, SUM_SLOTS * n + OUTSIDE + 1, controls.shape[1]
+    memory = np.empty((sizes[0] + sizes[1] + sizes[2] + slopes + 1) * LANES, np.float32)
+    state = memory[(-np.int64(memory.ctypes.data) % 64) // 4 :]  # aligned to a cache line
+    sums = state[sizes[0] * LANES :]
+    knobs = sums[sizes[1] * LANES :]
+    cache = knobs[sizes[2] * LANES :]
+    for block in range(first, last):
+        for lane in range(LANES):
+            replica = min(block * LANES + lane, count - 1)
+            for slot in range(width):
+                state[slot * LANES + lane] = x[replica, slot]
+            for slot in range(width if steps else 0):
+                state[(width + slot) * LANES + lane] = v[replica, slot]
+            for slot in range(sizes[2]):
+                knobs[slot * LANES + lane] = controls[replica, slot]
+        for k in range(len(turns)):
+            turn(n, state, rotors[turns[k]], load(knobs, 4 + 2 * k), load(knobs, 5 + 2 * k))
+        weights_and_step = load(knobs, 0), load(knobs, 1), load(knobs, 2), load(knobs, 3)
+        advance((starts, atoms, values, grid), n, state, sums, cache, weights_and_step, steps)
+        for lane in range(min(LANES, count - block * LANES)):
+            replica = block * LANES + lane
+            for slot in range(width):
+                x_out[replica, slot] = state[slot * LANES + lane]
+                at = (width + slot) * LANES + lane
+                v_out[replica, slot] = state[at] if steps else sums[slot * LANES + lane] + sums[at]
+            for part in range(OUTSIDE + 1):
+                parts[replica, part] = sums[(SUM_SLOTS * n + part) * LANES + lane]
+
+
+class Launcher:
+    """The kernel bound to one force field. See `Kernel.run` for the arguments of a call."""
+
+    def __init__(self, arrays: list[Tensor]) -> None:
+        self._arrays = [array.numpy() for array in arrays]
+
+    def __call__(self, inputs: list[Tensor], steps: int, outputs: list[Tensor]) -> None:
+        arguments = (*self._arrays, *(t.numpy() for t in inputs), steps, *(t.numpy() for t in outputs))
+        blocks = -(-len(inputs[0]) // LANES)
+        work = len(self._arrays[1]) * blocks * (steps + 1)
+        threads = max(1, min(torch.get_num_threads(), blocks, work // _WORK_PER_THREAD))
+        edges = [blocks * k // threads for k in range(threads + 1)]
+        others = [_POOL.submit(_blocks, edges[k], edges[k + 1], *arguments) for k in range(1, threads)]
+        _blocks(0, edges[1], *arguments)
+        for other in others:
+            other.result()

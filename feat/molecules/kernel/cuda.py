@@ -1,0 +1,134 @@
+"""Runs the kernel on a GPU: a block of threads for each replica, with its buffers in shared memory.
+
+The force field is the CPU's source, bound to the primitives below instead of those in `lanes`. Sums are 64-bit fixed
+point, so that they do not depend on the order in which threads arrive, and a seed reproduces.
+"""
+
+import math
+import types
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from numba import config, cuda
+from torch import Tensor
+
+from feat.molecules.kernel import lanes, moves
+from feat.molecules.kernel.caching import stamped
+from feat.molecules.kernel.layout import OUTSIDE, PAIR, SOLVENT, STATE_SLOTS, SUM_SLOTS
+
+_SCALE = np.float32(2.0**28)
+_LIMIT = np.float32(2.0**24)  # of one contribution, so that 2048 of them cannot overflow
+_SIMULATED = bool(config.ENABLE_CUDASIM)  # type: ignore[attr-defined]
+_device = cuda.jit(device=True, fastmath=True)
+
+
+def _add(sums: Any, slot: int, value: Any) -> None:
+    bounded = max(value, -_LIMIT) if value < _LIMIT else _LIMIT  # NaN counts as huge
+    cuda.atomic.add(sums, slot, np.int64(bounded * _SCALE))
+
+
+def _store(buffer: Any, slot: int, value: Any) -> None:
+    buffer[slot] = value
+
+
+def _clear(sums: Any, slot: int) -> None:
+    sums[slot] = 0
+
+
+def _share(start: int, stop: int) -> range:
+    return range(start + cuda.threadIdx.x, stop, cuda.blockDim.x)
+
+
+def _barrier() -> None:
+    cuda.syncthreads()
+
+
+_PRIMITIVES: dict[str, Any] = {
+    "load": lambda buffer, slot: buffer[slot],
+    "store": _store,
+    "add": _add,
+    "total": lambda sums, slot: np.float32(sums[slot]) / _SCALE,
+    "clear": _clear,
+    "share": _share,
+    "barrier": _barrier,
+    "constant": lambda value: np.float32(value),
+    "if_less": lambda a, b, then, otherwise: then if a < b else otherwise,
+    "floor": lambda x: np.float32(math.floor(x)),
+    "lookup": lambda table, offset, index: table[offset + np.int32(index)],
+    "exp": lambda x: math.exp(x),
+    "log": lambda x: math.log(x),
+    "atan2": lambda y, x: math.atan2(y, x),
+}
+_bound = {getattr(lanes, name): _device(function) for name, function in _PRIMITIVES.items()}
+
+
+def _retarget(original: Any) -> Any:
+    """A CPU routine as a device function, with its callees retargeted too and its literals in single precision."""
+    if original not in _bound:
+        function = original.py_func
+        scope = dict(function.__globals__)
+        for name in function.__code__.co_names:
+            value = scope.get(name)
+            if hasattr(value, "py_func") or (name in _PRIMITIVES and value is not None):
+                scope[name] = _retarget(value)
+        literals = tuple(np.float32(c) if type(c) is float else c for c in function.__code__.co_consts)
+        _bound[original] = _device(types.FunctionType(function.__code__.replace(co_consts=literals), scope))
+    return _bound[original]
+
+
+_turn, _advance = _retarget(moves.turn), _retarget(moves.advance)
+_total, _my_share = _bound[lanes.total], _bound[lanes.share]
+
+
+@cuda.jit(fastmath=True, **({} if _SIMULATED else {"cache": True}))
+@stamped
+def _replicas(
+    starts: Any, atoms: Any, values: Any, grid: Any, rotors: Any,
+    x: Any, v: Any, controls: Any, turns: Any, steps: int, x_out: Any, v_out: Any, parts: Any, slopes: Any,
+) -> None:  # fmt: skip
+    replica, width = cuda.blockIdx.x, x.shape[1]
+    n = width // 3
+    sums = cuda.shared.array(0, np.int64)
+    state = cuda.shared.array(0, np.float32)[2 * (SUM_SLOTS * n + OUTSIDE + 1) :]  # the same memory, after `sums`
+    knobs = controls[replica]
+    for slot in _my_share(0, width):
+        state[slot] = x[replica, slot]
+        state[width + slot] = v[replica, slot]
+    cuda.syncthreads()
+    for k in range(len(turns)):
+        _turn(n, state, rotors[turns[k]], knobs[4 + 2 * k], knobs[5 + 2 * k])
+    weights_and_step = knobs[0], knobs[1], knobs[2], knobs[3]
+    _advance((starts, atoms, values, grid), n, state, sums, slopes[replica], weights_and_step, steps)
+    for slot in _my_share(0, width):
+        x_out[replica, slot] = state[slot]
+        v_out[replica, slot] = state[width + slot] if steps else _total(sums, slot) + _total(sums, width + slot)
+    for part in _my_share(0, OUTSIDE + 1):
+        parts[replica, part] = _total(sums, SUM_SLOTS * n + part)
+
+
+def _view(tensor: Tensor) -> Any:
+    return tensor.numpy() if _SIMULATED else cuda.as_cuda_array(tensor, sync=False)
+
+
+class Launcher:
+    """The kernel bound to one force field, on torch's current stream. See `Kernel.run` for the arguments of a call."""
+
+    def __init__(self, arrays: list[Tensor]) -> None:
+        self._arrays = [_view(array) for array in arrays]
+        starts = arrays[0].tolist()
+        pairs = starts[PAIR + 1] - starts[PAIR]
+        self._slopes = max(1, 2 * pairs * (starts[SOLVENT + 1] - starts[SOLVENT]))
+        self._threads = 3 if _SIMULATED else 32 * min(8, 1 + pairs // 256)
+
+    def __call__(self, inputs: list[Tensor], steps: int, outputs: list[Tensor]) -> None:
+        x = inputs[0]
+        n = x.shape[1] // 3
+        shared = 8 * (SUM_SLOTS * n + OUTSIDE + 1 + STATE_SLOTS * n // 2)
+        stream = 0 if _SIMULATED else cuda.external_stream(torch.cuda.current_stream().cuda_stream)
+        scratch = x.new_empty(len(x), self._slopes)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*Grid size")  # a small batch is not a fault
+            launch = _replicas[len(x), self._threads, stream, shared]
+        launch(*self._arrays, *map(_view, inputs), steps, *map(_view, outputs), _view(scratch))

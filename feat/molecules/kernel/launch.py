@@ -1,0 +1,37 @@
+"""The kernel as torch sees it: tensors in, tensors out, on either device."""
+
+from importlib import import_module
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from feat.molecules.kernel.layout import OUTSIDE
+from feat.molecules.kernel.tables import Tables
+
+
+class Kernel:
+    """A force field with its windows, and its rotors as rows (axis start, axis end, a flag for each moving atom)."""
+
+    def __init__(self, tables: Tables, rotors: np.ndarray, device: torch.device, backend: str | None = None) -> None:
+        arrays = [torch.as_tensor(array, device=device) for array in (*tables.pack(), rotors.astype(np.int32))]
+        self._launch = import_module(f"feat.molecules.kernel.{backend or device.type}").Launcher(arrays)
+        self._no_turns = torch.zeros(0, dtype=torch.int64, device=device)
+
+    def run(
+        self, x: Tensor, controls: Tensor, v: Tensor | None = None, steps: int = 0, turns: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Turn the rotors numbered `turns`, then take `steps` leapfrog steps from velocities `v`.
+
+        x, v: (replicas, atoms, 3), float32. `controls` has a row for each replica: a weight for each part of the
+        energy, the step size, then the cosine and sine of each turn. Returns the new positions; the new velocities,
+        or with no steps the weighted forces; and (replicas, 4): the energy's parts in kJ/mol, and the distance
+        outside the windows.
+        """
+        flat = x.reshape(len(x), -1).contiguous()
+        outputs = [torch.empty_like(flat), torch.empty_like(flat), flat.new_empty(len(x), OUTSIDE + 1)]
+        velocities = flat if v is None else v.reshape(flat.shape).contiguous()
+        self._launch(
+            [flat, velocities, controls.contiguous(), self._no_turns if turns is None else turns], steps, outputs
+        )
+        return outputs[0].view(x.shape), outputs[1].view(x.shape), outputs[2]

@@ -1,0 +1,27 @@
+"""Where the kernel finds things: the sections of a force field's tables, and the slots of its buffers."""
+
+# A table is a tuple (starts, atoms, values, grid). Rows starts[k]:starts[k + 1] of `atoms` (int32) and `values`
+# (float32) hold the terms of kind k:
+BOND = 0  # i j | length, k
+ANGLE = 1  # i j k | angle, k
+IMPROPER = 2  # i j k l | cos, sin of the rest angle, k:  k (θ − θ0)²
+TORSION = 3  # i j k l order | c0, then cos and sin coefficients of orders 1 to 6
+CMAP = 4  # i j k l, i j k l, offset into `grid`, size |
+PAIR = 5  # i j | c12, c6, Coulomb product, GB product, neck (d0, m0) of i from j, and of j from i
+BORN = 6  # one row per atom | GB self product, offset radius, scaled radius, radius, surface factor, α, β, γ
+SOLVENT = 7  # has tanh, has neck | 1/ε solute, 1/ε solvent, κ, neck cutoff
+WINDOW = 8  # i j k l | cos, sin of the middle, the half width
+KINDS = 9
+ATOM_COLUMNS = 10
+VALUE_COLUMNS = 13
+MAX_ORDER = 6
+
+# The energy comes in parts, which replicas weight differently. The last "part" is how far outside its windows a
+# replica lies: zero inside, and it exerts no force.
+BOND_PART, ANGLE_PART, SOFT_PART, OUTSIDE = range(4)
+PARTS = 3
+
+# For n atoms, `state` has slots for positions (3n), velocities (3n), Born radii (n) and their derivatives (n).
+# `sums` has slots for stiff forces (3n), soft forces (3n), Born integrals (n), dE/dB (n), then the energy's parts.
+STATE_SLOTS = 8
+SUM_SLOTS = 8

@@ -1,0 +1,60 @@
+"""A force field as rows of terms, ready to be packed into the kernel's arrays."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from feat.molecules.kernel import layout
+
+
+class UnsupportedForce(Exception):
+    """The kernel has no term for this force; the message names it."""
+
+
+class Tables:
+    """The terms of a molecule with `n` atoms, in nm, radians and kJ/mol. `layout` says what each column means."""
+
+    def __init__(self, n: int) -> None:
+        self.n = n
+        self.rows: dict[int, list[tuple[Sequence[int], Sequence[float]]]] = {kind: [] for kind in range(layout.KINDS)}
+        self.series: dict[tuple[int, ...], np.ndarray] = {}
+        self.pairs = np.zeros((n, n, 8))  # read at i < j
+        self.grid: list[float] = []
+
+    def add(self, kind: int, atoms: Sequence[int], values: Sequence[float]) -> None:
+        self.rows[kind].append((atoms, values))
+
+    def add_torsion(self, atoms: Sequence[int], order: int, cosine: float, sine: float = 0.0) -> None:
+        """Add cosine·cos(order·θ) + sine·sin(order·θ) to the one series of these four atoms."""
+        if order > layout.MAX_ORDER:
+            raise UnsupportedForce(f"a torsion of periodicity {order}")
+        key = min(tuple(atoms), tuple(reversed(atoms)))
+        series = self.series.setdefault(key, np.zeros(layout.VALUE_COLUMNS))
+        if order:
+            series[2 * order - 1 : 2 * order + 1] += cosine, sine
+        else:
+            series[0] += cosine
+
+    def add_window(self, atoms: Sequence[int], middle: float, half_width: float) -> None:
+        self.add(layout.WINDOW, atoms, (math.cos(middle), math.sin(middle), half_width))
+
+    def pack(self) -> tuple[np.ndarray, ...]:
+        """(starts, atoms, values, grid)"""
+        rows = dict(self.rows)
+        rows[layout.TORSION] = [
+            ((*atoms, (int(np.flatnonzero(series)[-1]) + 1) // 2), series.tolist())
+            for atoms, series in self.series.items()
+            if series.any()
+        ]
+        i, j = np.triu_indices(self.n, 1)
+        active = self.pairs[i, j].any(axis=1) | bool(rows[layout.SOLVENT])
+        # By diagonals, so that terms which run at the same time seldom add to the same atom.
+        order = np.flatnonzero(active)[np.argsort((j - i)[active], kind="stable")]
+        rows[layout.PAIR] = [((a, b), self.pairs[a, b]) for a, b in zip(i[order], j[order], strict=True)]
+        starts = np.cumsum([0] + [len(rows[kind]) for kind in range(layout.KINDS)], dtype=np.int32)
+        atoms = np.zeros((max(1, starts[-1]), layout.ATOM_COLUMNS), np.int32)
+        values = np.zeros((len(atoms), layout.VALUE_COLUMNS), np.float32)
+        for row, (who, what) in enumerate(term for kind in range(layout.KINDS) for term in rows[kind]):
+            atoms[row, : len(who)], values[row, : len(what)] = who, what
+        return starts, atoms, values, np.array(self.grid or [0.0], np.float32)
