@@ -140,7 +140,7 @@ def _check_energy(system: openmm.System, xyz: np.ndarray) -> None:
             f"The energy of the structure is not finite ({energies[0]} kJ/mol). Look for atoms on top of each "
             "other, and for parameters that are NaN."
         )
-    if not np.isclose(*energies, rtol=1e-6, atol=1e-2):
+    if not np.isclose(energies[0], energies[1], rtol=1e-6, atol=1e-2):
         raise InputError(
             f"The energy changes by {energies[1] - energies[0]:.3g} kJ/mol when the whole molecule is moved and "
             "turned, but the free energy is that of a free molecule. Remove position restraints and external fields."

@@ -42,6 +42,11 @@ def bond_graph(atoms: int, pairs: Iterable[Pair]) -> nx.Graph:
     return graph
 
 
+def bond_lengths(topology: openmm.app.Topology, frames: np.ndarray) -> np.ndarray:
+    """(frames, bonds) from (frames, atoms, 3), in the order of `bond_pairs`."""
+    return np.stack([np.linalg.norm(frames[:, i] - frames[:, j], axis=-1) for i, j in bond_pairs(topology)], axis=1)
+
+
 def describe(atom: openmm.app.Atom) -> str:
     """An atom as messages name it."""
     return f"{atom.index} ({atom.name} of {atom.residue.name}{atom.residue.id})"
@@ -76,8 +81,7 @@ def absurd_bond(system: openmm.System, topology: openmm.app.Topology, frames: np
     `frames` is (frames, atoms, 3) in nm. A bond's median length is judged, so one hot frame does not count.
     """
     pairs, springs = bond_pairs(topology), _springs(system)
-    first, second = np.array(pairs).T
-    lengths = np.median(np.linalg.norm(frames[:, first] - frames[:, second], axis=-1), axis=0)
+    lengths = np.median(bond_lengths(topology, frames), axis=0)
     low, high = np.array([_allowed_lengths(*springs[p]) if p in springs else COVALENT for p in pairs]).T
     excess = np.maximum(low - lengths, lengths - high)
     worst = int(excess.argmax())

@@ -41,10 +41,7 @@ def fit_frames(frames: Frames, system: openmm.System, topology: app.Topology, pa
     Names are tried first and the file's own order second. Either must give every bond a sane length.
     """
     require_atom_count(frames.xyz.shape[1], topology, path)
-    if not np.isfinite(frames.xyz).all():
-        frame, atom, _ = np.argwhere(~np.isfinite(frames.xyz))[0]
-        where = f" of frame {frame}" if len(frames.xyz) > 1 else ""
-        raise InputError(f"{path} has a coordinate that is not finite, at atom {atom}{where}. Give a file without NaN.")
+    require_finite(frames.xyz, path)
     problems = []
     for order in _orders(frames.names, topology):
         xyz = _make_whole(frames.xyz[:, order], frames.boxes, topology)
@@ -65,6 +62,14 @@ def require_atom_count(count: int, topology: app.Topology, path: Path) -> None:
             f"{path} has {count} atoms but the topology has {topology.getNumAtoms()}. Give coordinates of the same "
             "molecule, with its hydrogens and without solvent."
         )
+
+
+def require_finite(xyz: np.ndarray, path: Path, first_frame: int = 0) -> None:
+    """Refuse NaN and infinity in (frames, atoms, 3), a stretch of the file that starts at `first_frame`."""
+    if not np.isfinite(xyz).all():
+        frame, atom, _ = np.argwhere(~np.isfinite(xyz))[0]
+        where = f" of frame {first_frame + frame}" if first_frame + len(xyz) > 1 else ""
+        raise InputError(f"{path} has a coordinate that is not finite, at atom {atom}{where}. Give a file without NaN.")
 
 
 def named_topology(names: list[AtomName]) -> app.Topology:

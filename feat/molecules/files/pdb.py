@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import openmm
-from openmm import app
+from openmm import app, unit
 from openmm.app.forcefield import _getDataDirectories
 
 from feat.errors import InputError
@@ -43,6 +44,14 @@ def pdb_text(path: Path) -> str:
     if not re.search(r"^(ATOM  |HETATM)", text, re.MULTILINE):
         raise InputError(f"{path} has no ATOM or HETATM records. Check that it is a PDB file.")
     return text
+
+
+def format_pdb(topology: app.Topology, positions: np.ndarray) -> str:
+    """One structure, in nm, as the text of a PDB file."""
+    text = io.StringIO()
+    numbered = all(residue.id.isdigit() for residue in topology.residues())
+    app.PDBFile.writeFile(topology, positions * unit.nanometer, text, keepIds=numbered)
+    return text.getvalue()
 
 
 def _unmatched(path: Path, field: app.ForceField, topology: app.Topology, detail: str) -> str:

@@ -68,7 +68,9 @@ def reading(path: Path, kind: str, advice: str = "Check that it is complete and 
             detail = " ".join("".join(c if c.isprintable() else " " for c in str(error)).split())[:400].rstrip(".")
             if isinstance(error, KeyError):
                 detail = f"{detail} is missing"
-            elif isinstance(error, IndexError) or not detail:
+            elif isinstance(error, ImportError):
+                advice = "Install that Python package, or convert the file."
+            elif isinstance(error, IndexError | AttributeError) or "NoneType" in detail or not detail:
                 detail = "a line or a section is missing or cut short"
             raise InputError(f"Cannot read {path} as {kind}: {detail}. {advice}") from error
     for message in dict.fromkeys(str(warning.message) for warning in caught):

@@ -1,0 +1,28 @@
+"""`feat prepare`: parameters and a job file from SMILES, SDF or MOL2."""
+
+import argparse
+import shlex
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="feat prepare",
+        description="Make GAFF2 parameters with AM1-BCC charges, and a job file for the hydration free energy. "
+        "Needs RDKit and AmberTools.",
+    )
+    parser.add_argument("molecule", help="SMILES in quotes, or an .sdf, .mol or .mol2 file with one molecule")
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="FOLDER", help="where to write; nothing is overwritten"
+    )
+    options = parser.parse_args(arguments)
+
+    from rich.console import Console
+
+    from feat.molecules.prepare import prepare
+
+    with Console(stderr=True).status("Computing charges and parameters"):
+        made = prepare(options.molecule, options.output)
+    print(f"{made.smiles}: {made.atoms} atoms, net charge {made.charge}, GAFF2 with AM1-BCC charges")
+    print("Wrote", ", ".join(str(path) for path in (made.prmtop, made.inpcrd, made.pdb, made.job)))
+    print("Next: feat run", shlex.quote(str(made.job)))
+    return 0

@@ -1,0 +1,159 @@
+"""RDKit's part: one molecule with all its hydrogens, its charge, its stereochemistry and a 3D structure."""
+
+import re
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from rdkit import Chem, rdBase
+from rdkit.Chem import rdDistGeom, rdForceFieldHelpers
+from rdkit.Chem.EnumerateStereoisomers import EnumerateStereoisomers, StereoEnumerationOptions
+
+from feat.errors import InputError
+from feat.molecules.files.reading import existing_file, read_text
+from feat.molecules.prepare.ambertools import with_sybyl_types
+
+MAX_ATOMS = 150
+ELEMENTS = ("H", "C", "N", "O", "F", "P", "S", "Cl", "Br", "I")
+CONFORMERS = 10
+SEED = 1
+# A phosphate or sulfonate whose two bare oxygens differ only in how the Lewis structure is drawn.
+RESONANT_CENTRE = Chem.MolFromSmarts("[P,S;$(*(=[OX1])[OX1-])]")
+
+
+def read_structure(source: str) -> Chem.Mol:
+    """The molecule in a SMILES string or an SDF, MOL or MOL2 file, with hydrogens and one conformer.
+
+    The file's atoms keep their order, and a 3D file its conformer; added hydrogens come last.
+    """
+    with rdBase.BlockLogs():
+        mol = _parse(source)
+        _check(mol, source)
+        if mol.GetNumConformers() and np.ptp(mol.GetConformer().GetPositions()[:, 2]) > 1e-3:
+            mol.GetConformer().Set3D(True)
+            mol = Chem.AddHs(mol, addCoords=True)
+            Chem.AssignStereochemistryFrom3D(mol)
+            return mol
+        return _embed(Chem.AddHs(_only_isomer(mol, source)), source)
+
+
+def smiles_of(mol: Chem.Mol) -> str:
+    """Canonical SMILES, with stereochemistry."""
+    with rdBase.BlockLogs():
+        mol = Chem.RemoveHs(mol)
+    for (centre,) in mol.GetSubstructMatches(RESONANT_CENTRE):
+        mol.GetAtomWithIdx(centre).SetChiralTag(Chem.ChiralType.CHI_UNSPECIFIED)
+    return Chem.CanonSmiles(Chem.MolToSmiles(mol))
+
+
+def _parse(source: str) -> Chem.Mol:
+    suffix = Path(source).suffix.lower()
+    if suffix in (".sdf", ".sd", ".mol"):
+        return _parse_sdf(existing_file(source, "structure"))
+    if suffix == ".mol2":
+        return _parse_mol2(existing_file(source, "structure"))
+    smiles = source.strip()
+    # RDKit stops reading at a space or a foreign character, and would take "CC O" for ethane.
+    if not re.fullmatch(r"[!-~]+", smiles) or Chem.MolFromSmiles(smiles, sanitize=False) is None:
+        raise InputError(
+            f"{source!r} is neither valid SMILES nor an .sdf, .mol or .mol2 file. Give SMILES in quotes, without spaces."
+        )
+    return _sane(Chem.MolFromSmiles(smiles), Chem.MolFromSmiles(smiles, sanitize=False), source)
+
+
+def _parse_sdf(path: Path) -> Chem.Mol:
+    text = read_text(path)
+    _require_one(len(re.findall(r"^M  END", text, re.MULTILINE)), path)
+    return _sane(Chem.MolFromMolBlock(text, removeHs=False), Chem.MolFromMolBlock(text, sanitize=False), str(path))
+
+
+def _parse_mol2(path: Path) -> Chem.Mol:
+    text = read_text(path)
+    _require_one(text.count("@<TRIPOS>MOLECULE"), path)
+    rows = [line.split() for line in text.partition("@<TRIPOS>ATOM")[2].partition("@")[0].splitlines()]
+    if any(len(row) > 5 and row[5].islower() for row in rows):  # GAFF's types, in which ca is not calcium
+        text = with_sybyl_types(text)
+    mol = _sane(Chem.MolFromMol2Block(text, removeHs=False), None, str(path))
+    # MOL2 has no formal charges: RDKit infers them from the hydrogens, and the partial charges must agree.
+    way_out = "Give an SDF file or SMILES, which state the charge."
+    if any(atom.GetTotalNumHs() or atom.GetNumRadicalElectrons() for atom in mol.GetAtoms()):
+        raise InputError(f"{path} lacks hydrogens, so its charge is unknown. Add them all. {way_out}")
+    try:
+        partial = [float(row[8]) for row in rows if len(row) > 8]
+    except ValueError as error:
+        raise InputError(f"{path} has a partial charge that is not a number ({error}). {way_out}") from error
+    if any(partial) and abs(sum(partial) - Chem.GetFormalCharge(mol)) > 0.5:
+        raise InputError(
+            f"The partial charges in {path} sum to {sum(partial):+.2f}, but its bonds and hydrogens imply "
+            f"{Chem.GetFormalCharge(mol):+d}. {way_out}"
+        )
+    return mol
+
+
+def _require_one(count: int, path: Path) -> None:
+    if count != 1:
+        raise InputError(f"{path} holds {count} complete molecules. Give a file with exactly one.")
+
+
+def _sane(mol: Chem.Mol | None, unchecked: Chem.Mol | None, source: str) -> Chem.Mol:
+    if mol is not None:
+        return mol
+    problems = Chem.DetectChemistryProblems(unchecked) if unchecked is not None else ()
+    reason = problems[0].Message().strip() if problems else "its layout, atom types or bonds make no sense to RDKit"
+    raise InputError(f"Cannot read {source} as a molecule: {reason}. Check its bond orders, charges and hydrogens.")
+
+
+def _check(mol: Chem.Mol, source: str) -> None:
+    if (parts := len(Chem.GetMolFrags(mol))) > 1:
+        raise InputError(
+            f"{source} holds {parts} molecules that are not bonded to each other, and so has no finite free energy. "
+            "Keep one, without counter-ions or water."
+        )
+    atoms = Chem.AddHs(mol).GetNumAtoms()
+    if not 3 <= atoms <= MAX_ATOMS:
+        raise InputError(
+            f"{source} has {atoms} atoms with its hydrogens. Give a molecule of 3 to {MAX_ATOMS}; for a longer "
+            "peptide, use a PDB file with `forcefield`."
+        )
+    for atom in mol.GetAtoms():
+        which = f"Atom {atom.GetIdx()} ({atom.GetSymbol()}) of {source}"
+        if atom.GetSymbol() not in ELEMENTS:
+            raise InputError(f"{which} is not among GAFF2's elements, {', '.join(ELEMENTS)}. Bring your own prmtop.")
+        if atom.GetNumRadicalElectrons():
+            raise InputError(f"{which} is a radical, which GAFF2 does not cover. Check its hydrogens and charge.")
+        if atom.GetIsotope():
+            raise InputError(f"{which} is an isotope. Masses do not change this free energy, so remove the label.")
+
+
+def _only_isomer(mol: Chem.Mol, source: str) -> Chem.Mol:
+    """The one stereoisomer that the input allows; a bridgehead that can only point one way need not be given."""
+    options = StereoEnumerationOptions(onlyUnassigned=True, tryEmbedding=True, rand=SEED)  # type: ignore[no-untyped-call]
+    isomers: dict[str, Chem.Mol] = {}
+    for isomer in islice(EnumerateStereoisomers(mol, options), 64):
+        isomers.setdefault(smiles_of(isomer), isomer)
+        if len(isomers) > 1:
+            raise InputError(
+                f"The stereochemistry of {source} is unspecified: it could be {' or '.join(isomers)}. Give SMILES "
+                "with every stereocentre (@, @@) and double bond (/, \\) marked, or a file with 3D coordinates."
+            )
+    return next(iter(isomers.values()), mol)
+
+
+def _embed(mol: Chem.Mol, source: str) -> Chem.Mol:
+    """The lowest in MMFF94 energy of a few conformers."""
+    for from_random in (False, True):
+        ids = rdDistGeom.EmbedMultipleConfs(
+            mol, CONFORMERS, maxAttempts=20, randomSeed=SEED, useRandomCoords=from_random
+        )
+        if ids:
+            break
+    else:
+        raise InputError(
+            f"No 3D structure fits {source}. Check its stereochemistry, or give a file with 3D coordinates."
+        )
+    # MMFF94 has its own idea of aromaticity and writes it on the molecule, so it works on a copy.
+    relaxed = Chem.Mol(mol)
+    energies = [energy for _, energy in rdForceFieldHelpers.MMFFOptimizeMoleculeConfs(relaxed, maxIters=2000)]
+    mol.RemoveAllConformers()
+    mol.AddConformer(relaxed.GetConformer(ids[int(np.argmin(energies))]), assignId=True)
+    return mol
