@@ -36,8 +36,7 @@ def crooks_p_value(
 
     `inflation` is the factor by which correlation widens the variance of Δf; the test allows for at least as much.
     """
-    size = 2 * round(_REACH / RESOLUTION) + 1
-    bins = [_bin(y) for y in (forward - bar.delta_f, -reverse - bar.delta_f)]
+    bins, size = _bins([forward - bar.delta_f, -reverse - bar.delta_f])
     residuals = [bar.forward.weights, -bar.reverse.weights]
     information = sum(np.bincount(b, np.abs(r) - r * r, size) for b, r in zip(bins, residuals, strict=True))
     excess = sum(np.bincount(b, r, size) for b, r in zip(bins, residuals, strict=True))
@@ -59,8 +58,14 @@ def pooled_inefficiency(series: list[Array], chains: tuple[Labels | None, Labels
     return float(np.average([inefficiency(s, c) for s, c in zip(series, chains, strict=True)], weights=shares))
 
 
-def _bin(x: Array) -> Labels:
-    return ((np.clip(x, -_REACH, _REACH) + _REACH) / RESOLUTION + 0.5).astype(np.intp)
+def _bins(sets: list[Array]) -> tuple[list[Labels], int]:
+    """Number the occupied bins of y − Δf in rising order: each work's bin, and how many there are."""
+    bins = [((np.clip(x, -_REACH, _REACH) + _REACH) / RESOLUTION + 0.5).astype(np.intp) for x in sets]
+    occupied = np.zeros(round(2 * _REACH / RESOLUTION) + 1, dtype=np.intp)
+    for own in bins:
+        occupied[own] = 1
+    numbers = np.cumsum(occupied) - 1
+    return [numbers[own] for own in bins], int(numbers[-1]) + 1
 
 
 def _trends(information: Array) -> list[Array]:

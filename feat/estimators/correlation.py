@@ -9,7 +9,7 @@ from feat.estimators.estimate import Array
 
 Labels = NDArray[np.intp]
 _CLIPPED = 0.02  # the share of values at each end that is pulled in before correlating
-_SIGNIFICANT = 3.0  # standard errors by which summed autocorrelations must exceed zero
+_SIGNIFICANT = 2.5  # standard errors by which summed autocorrelations must exceed zero
 _DIRECT_LAGS = 16
 
 

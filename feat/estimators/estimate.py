@@ -60,7 +60,8 @@ class Estimate:
 
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> "Estimate":
-        return cls.from_shown(*record.get("raw", (record["delta_f"], record["error"])), record["verdict"])
+        delta_f, error = record.get("raw", (record["delta_f"], record["error"]))
+        return cls.from_shown(delta_f, error, record["verdict"])
 
     @classmethod
     def from_shown(cls, delta_f: float | None, error: float | None, verdict: Verdict) -> "Estimate":

@@ -82,6 +82,11 @@ class Leg:
         """The second law's −mean(W_R) ≤ Δf ≤ mean(W_F); None where a side is missing or infinite."""
         return None if self.reverse is None or self.reverse.mean is None else -self.reverse.mean, self.forward.mean
 
+    def doubted(self, reason: Reason) -> "Leg":
+        """This leg with one more reason, from outside its works."""
+        estimates = {name: estimate.at_best(reason.verdict) for name, estimate in self.estimates.items()}
+        return replace(self, estimates=estimates, reasons=[*self.reasons, reason.text])
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "from": self.start,
@@ -186,10 +191,13 @@ def _checked(name: str, works: ArrayLike, chains: ArrayLike | None) -> _Paths:
 
 
 def _widened(error: float, inflation: float, paths: list[_Paths]) -> float:
-    """Allow for correlation, and for a kind of path so rare that none was drawn, which can move Δf by 1/n."""
+    """Allow for correlation, and for a kind of path so rare that none was drawn.
+
+    With 95% confidence its share is below 3/n, and it moves Δf by as much, so no error is less than half of that.
+    """
     if all(p.works.max() - p.works.min() <= RESOLUTION for p in paths):  # an exact map has no rare paths
         return error * math.sqrt(inflation)
-    return max(error * math.sqrt(inflation), 1 / min(len(p.works) for p in paths))
+    return max(error * math.sqrt(inflation), 1.5 / min(len(p.works) for p in paths))
 
 
 def _jarzynski(paths: _Paths, inflation: float) -> Estimate:
@@ -262,8 +270,10 @@ def _two_sided(forward: _Paths, reverse: _Paths, escorted: bool) -> Leg:
         reasons += policy.overlap_reasons(fit.overlapping, fit.meet, counts, bracket)
     if not escorted and (policy.judge(reasons) == "unreliable" or not policy.fits(fit.p_value)):
         reasons = _sign_reasons(forward, reverse) + reasons
+    hopeless = policy.judge(reasons) == "unreliable"
     for p, g in zip(paths, fit.inefficiencies, strict=True):
-        reasons += policy.correlation_reasons(p.name, len(p.works), g)
+        if not hopeless or g >= policy.NOTABLE_INEFFICIENCY:
+            reasons += policy.correlation_reasons(p.name, len(p.works), g)
 
     headline = Estimate(fit.bar.delta_f, _widened(fit.bar.error, fit.inflation, paths), policy.judge(reasons))
     prefix = "escorted_" if escorted else ""

@@ -32,7 +32,7 @@ class Threshold:
 
 OVERLAPPING_WORKS = Threshold(3, 10)  # BAR's information S, over the inefficiency
 EFFECTIVE_WORKS = Threshold(100, 300)  # Jarzynski's effective sample size, over the inefficiency
-INDEPENDENT_STRETCHES = Threshold(0, 20)  # the length of a correlated series, in units of its inefficiency
+INDEPENDENT_WORKS = Threshold(0, 50)  # in each direction: in fewer, correlation is missed or underestimated
 FIT_P_VALUE = Threshold(1e-6, 1e-3)  # Crooks' relation
 SCATTER_P_VALUE = Threshold(0, 1e-2)  # repeats against their own errors
 AGREEMENT = 4.0  # errors by which a cross-check may differ from BAR
@@ -67,12 +67,12 @@ def overlap_reasons(
     verdict = OVERLAPPING_WORKS.grade(overlapping) if meet else "unreliable"
     if verdict == "reliable":
         return []
-    if meet and overlapping > 0.01:
+    if overlapping > 0.01 and (meet or overlapping < OVERLAPPING_WORKS.floor):
         forward, reverse = (_more(count, overlapping, OVERLAPPING_WORKS.trust) for count in counts)
         text = (
             f"Too few independent works lie where the two directions overlap: in effect {overlapping:.2g}, and "
             f"{OVERLAPPING_WORKS.trust:g} are needed. Add roughly {forward} forward and {reverse} reverse works, "
-            "or switch more slowly."
+            "switch more slowly, or add intermediate states."
         )
     else:
         text = (
@@ -106,16 +106,36 @@ def no_weight_reason(direction: str, count: int) -> Reason:
 
 
 def correlation_reasons(direction: str, count: int, inefficiency: float) -> list[Reason]:
-    """A correlated series must be long enough to measure its own correlation."""
-    stretches = count / inefficiency
-    if inefficiency == 1 or (verdict := INDEPENDENT_STRETCHES.grade(stretches)) == "reliable":
+    """A series must be long enough to show its correlation and, if it has any, to measure it."""
+    independent = count / inefficiency
+    if (verdict := INDEPENDENT_WORKS.grade(independent)) == "reliable":
         return []
-    text = (
-        f"The {direction} works are correlated: {count:,} are worth about {stretches:.0f} independent ones, too few "
-        f"to be sure of the error. Add at least {_more(count, stretches, INDEPENDENT_STRETCHES.trust)} more from "
-        "longer equilibrium runs, or start them further apart. Works must be in the order of their starts, not sorted."
-    )
+    more = _more(count, independent, INDEPENDENT_WORKS.trust)
+    if inefficiency == 1:
+        text = f"Too few {direction} works ({count}) to check that they are independent. Add roughly {more} more."
+    else:
+        text = (
+            f"The {direction} works are correlated: {count:,} are worth about {independent:.0f} independent ones, too "
+            f"few to be sure of the error. Add at least {more} more from longer equilibrium runs. "
+            "Keep works in the order of their starting frames, not sorted by size."
+        )
     return [Reason(verdict, text)]
+
+
+def dropped_reason(count: int) -> Reason:
+    return Reason(
+        "marginal",
+        f"Works that are NaN were left out on request: {count:,}. That biases the estimate if those switches failed "
+        "because their work was high. Rerun them, or compare with --nan inf.",
+    )
+
+
+def missing_end_reason(label: str) -> Reason:
+    return Reason(
+        "marginal",
+        f"The files list the end state {label}, but its window is not among them, so this is only part of the "
+        "transformation. Add that window's file.",
+    )
 
 
 def fits(p_value: float) -> bool:

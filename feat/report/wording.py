@@ -4,8 +4,8 @@ import math
 
 from feat.estimators.leg import Direction, Leg
 from feat.estimators.result import Result
+from feat.readers.units import KJ_PER_KCAL
 
-KJ_PER_KCAL = 4.184
 Table = list[list[str]]  # the first row is the heading
 
 _KT_ONLY = {

@@ -1,0 +1,79 @@
+"""Equilibrium λ windows, by pymbar's MBAR. Each pair of neighbours is judged as a leg of instantaneous switches."""
+
+import logging
+import math
+from collections.abc import Sequence
+from itertools import pairwise, takewhile
+
+import numpy as np
+
+from feat.estimators import verdict as policy
+from feat.estimators.estimate import Array, Estimate, worst
+from feat.estimators.leg import Leg, analyze_leg
+from feat.estimators.result import Result, StateResult
+from feat.estimators.verdict import Reason
+
+_CEILING = 1e6  # kT above a frame's own window: as good as infinite, which pymbar cannot take
+
+
+def analyze_windows(
+    names: Sequence[str], energies: Sequence[Array], *, kT_kj_mol: float | None = None, doubts: Sequence[Reason] = ()
+) -> Result:
+    """Δf from the first window to each other, in kT, from every frame.
+
+    `energies[k]` has shape (frames of window k in time order, windows), and holds u_l(x) − u_k(x) in kT. The error is
+    MBAR's, widened for correlation in time. Windows beyond an `unreliable` pair of neighbours get no estimate.
+    """
+    legs = [
+        analyze_leg(energies[k][:, k + 1], energies[k + 1][:, k], start=start, end=end)
+        for k, (start, end) in enumerate(pairwise(names))
+    ]
+    joined = list(takewhile(lambda leg: leg.verdict != "unreliable", legs))
+    values, errors = _mbar([u[:, : len(joined) + 1] for u in energies[: len(joined) + 1]], joined)
+    states = {names[0]: StateResult(0.0, 0.0, "reliable")}
+    for k, name in enumerate(names[1:], 1):
+        verdict = worst(leg.verdict for leg in legs[:k])
+        estimate = Estimate(math.nan, math.inf, verdict)
+        if k <= len(joined):
+            estimate = Estimate(float(values[k]), float(errors[k]) * math.sqrt(_inflation(legs[:k])), verdict)
+        reasons = [f"{leg.start} → {leg.end}: {text}" for leg in legs[:k] for text in leg.reasons]
+        states[name] = StateResult(*estimate.shown, verdict, reasons)
+
+    last = states[names[-1]]
+    headline = last.estimate.at_best(policy.judge(doubts))
+    summed = sum((leg.estimate for leg in legs[1:]), legs[0].estimate)
+    # Neighbouring pairs share frames, so their errors in quadrature are too small.
+    pairs = Estimate(summed.delta_f, max(summed.error, headline.error), headline.verdict)
+    return Result(
+        "mbar",
+        *headline.shown,
+        headline.verdict,
+        reasons=last.reasons + [doubt.text for doubt in doubts],
+        notes=[f"{leg.start} → {leg.end}: {note}" for leg in legs for note in leg.notes],
+        kT_kj_mol=kT_kj_mol,
+        states=states,
+        estimates={"mbar": headline, "crooks": pairs},
+        legs=legs,
+    )
+
+
+def _inflation(legs: Sequence[Leg]) -> float:
+    """The legs' larger statistical inefficiency, averaged by their shares of the variance."""
+    larger = [max(d.inefficiency for d in (leg.forward, leg.reverse) if d) for leg in legs]
+    shares = [leg.estimate.error**2 / g + 1e-300 for leg, g in zip(legs, larger, strict=True)]
+    return float(np.average(larger, weights=shares))
+
+
+def _mbar(energies: Sequence[Array], legs: Sequence[Leg]) -> tuple[Array, Array]:
+    """Each window's f less the first's, and its error for independent frames."""
+    if not legs:
+        return np.zeros(1), np.zeros(1)
+    logging.getLogger("pymbar").setLevel(logging.ERROR)  # or it prints two notices on import
+    import pymbar
+
+    u_kn = np.minimum(np.concatenate(energies).T, _CEILING)
+    start = np.cumsum([0.0, *(leg.estimate.delta_f for leg in legs)])
+    with np.errstate():  # pymbar changes NumPy's settings
+        mbar = pymbar.MBAR(u_kn, [len(u) for u in energies], initial_f_k=start)
+        answer = mbar.compute_free_energy_differences()
+    return answer["Delta_f"][0], np.nan_to_num(answer["dDelta_f"][0])  # NaN is the root of a variance of −1e-17

@@ -1,0 +1,49 @@
+"""A file's text, decompressed if its name says so."""
+
+import bz2
+import gzip
+import lzma
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from feat.errors import InputError
+
+MAX_BYTES = 500_000_000  # after decompression
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_CHUNK = 1 << 22
+
+
+def kind(path: Path) -> str:
+    """The suffix that tells the format, in lower case and past any compression."""
+    return (Path(path.stem) if path.suffix.lower() in _OPENERS else path).suffix.lower()
+
+
+def read_bytes(path: Path) -> bytes:
+    chunks: list[bytes] = []
+    try:
+        size = path.stat().st_size
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            while size <= MAX_BYTES and (chunk := file.read(_CHUNK)):
+                chunks.append(chunk)
+                size = sum(map(len, chunks))
+    except EOFError as error:
+        raise InputError(f"{path} is truncated: its compressed data end early. Copy it again.") from error
+    except (OSError, zlib.error, lzma.LZMAError) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+    if size > MAX_BYTES:
+        raise InputError(f"{path} holds more than {MAX_BYTES / 1e6:g} MB, the limit for one file. Split or thin it.")
+    return b"".join(chunks)
+
+
+def read_lines(path: Path) -> tuple[list[str], bool]:
+    """The lines of a UTF-8 file, and whether the last one ends in a newline."""
+    try:
+        text = read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save it as plain text in UTF-8.") from error
+    if "\0" in text:
+        raise InputError(f"{path} holds zero bytes, so it is damaged or not UTF-8 text. Save it as UTF-8.")
+    return text.splitlines(), text.endswith(("\n", "\r"))

@@ -1,0 +1,97 @@
+"""`report.html`: one page with no scripts and nothing to fetch. Every piece of text passes through `escape`."""
+
+from collections.abc import Iterable, Mapping
+from html import escape
+
+from numpy.typing import ArrayLike
+
+from feat import __version__
+from feat.estimators.result import Result
+from feat.report import figures, wording
+from feat.report.plot import Figure
+
+MAX_LEGS = 40  # that get figures; the tables list them all
+MAX_TORSIONS = 60  # that get a histogram, for each state
+
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 1110px; margin: 0 auto;
+  padding: 20px; overflow-wrap: anywhere }
+h1 { font-size: 16px; font-weight: 500; color: #566170; margin: 0 0 10px }
+h2 { font-size: 18px; margin: 26px 0 8px }
+header { border-left: 6px solid var(--tone); background: #f6f8fa; padding: 14px 20px; border-radius: 4px }
+header p, header ul { margin: 6px 0 }
+.reliable { --tone: #13733a } .marginal { --tone: #9a5b00 } .unreliable { --tone: #b3261e }
+.answer { font-size: 28px; font-weight: 600 }
+.verdict { color: #fff; background: var(--tone); padding: 2px 12px; border-radius: 14px; font-size: 15px;
+  vertical-align: middle; white-space: nowrap }
+.note, footer { color: #566170 } footer { margin-top: 28px; font-size: 13px }
+.table { overflow-x: auto; margin: 10px 0 }
+table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; white-space: nowrap }
+th, td { text-align: left; padding: 3px 26px 3px 0; border-bottom: 1px solid #e2e6eb }
+.figures { display: flex; flex-wrap: wrap; gap: 12px; align-items: flex-start; margin: 12px 0 }
+svg { max-width: 100%; height: auto }
+"""
+
+
+def render(
+    result: Result,
+    *,
+    title: str,
+    training: Mapping[str, ArrayLike] | None = None,
+    torsions: Mapping[str, Mapping[str, ArrayLike]] | None = None,
+) -> str:
+    """The page as HTML. `training` holds each leg's losses; `torsions`, each state's angles in degrees by label."""
+    body = [_tag("h1", title), _answer(result)]
+    if result.states and (len(result.states) > 2 or any(state.f is not None for state in result.states.values())):
+        body += [_tag("h2", "States"), _table(wording.state_table(result))]
+    if result.legs:
+        body.append(_table(wording.leg_table(result)))
+    for name, leg in zip(wording.leg_names(result), result.legs[:MAX_LEGS], strict=False):
+        drawn = figures.leg_figures(leg) if leg.forward.works is not None else []
+        body += [_tag("h2", name), _row(drawn), _table(wording.direction_table(leg))]
+    body.append(_left_out(len(result.legs) - MAX_LEGS, "legs"))
+    if result.estimates:
+        body += [_tag("h2", "Estimators"), _table(wording.estimate_table(result))]
+    if training:
+        body += [_tag("h2", "Training"), _row(figures.training_curve(loss, name) for name, loss in training.items())]
+    for state, angles in (torsions or {}).items():
+        if angles:
+            histograms = (figures.torsion_histogram(angles[label], label) for label in list(angles)[:MAX_TORSIONS])
+            body += [_tag("h2", f"Torsions: {state}"), _row([*figures.ramachandran_figures(angles), *histograms])]
+            body.append(_left_out(len(angles) - MAX_TORSIONS, "torsions"))
+    body.append(_tag("footer", f"feat {__version__}, method: {result.method}. Each ± is one standard error."))
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
+        f"{_tag('title', title)}<style>{_STYLE}</style></head>\n<body>\n" + "\n".join(body) + "\n</body></html>\n"
+    )
+
+
+def _tag(name: str, text: str, kind: str = "") -> str:
+    opening = f'{name} class="{kind}"' if kind else name
+    return f"<{opening}>{escape(text)}</{name}>"
+
+
+def _answer(result: Result) -> str:
+    label, values = wording.quantity(result), wording.values(result)
+    headline = f"{label} = {values[0]}" if values else f"{label}: no trustworthy estimate"
+    parts = [f'<div class="answer">{escape(headline)} {_tag("span", result.verdict, "verdict")}</div>']
+    parts += [_tag("p", text) for text in (" = ".join(values[1:]), " ".join(wording.meaning(result))) if text]
+    if result.reasons:
+        parts.append(f"<ul>{''.join(_tag('li', reason) for reason in result.reasons)}</ul>")
+    parts += [_tag("p", note, "note") for note in result.notes]
+    return f'<header class="{escape(result.verdict)}">{"".join(parts)}</header>'
+
+
+def _table(table: wording.Table) -> str:
+    rows = ("".join(_tag("td" if k else "th", cell) for cell in row) for k, row in enumerate(table))
+    return f'<div class="table"><table>{"".join(f"<tr>{row}</tr>" for row in rows)}</table></div>'
+
+
+def _row(drawn: Iterable[Figure | None]) -> str:
+    return f'<div class="figures">{"".join(figure.svg for figure in drawn if figure)}</div>'
+
+
+def _left_out(count: int, what: str) -> str:
+    return _tag("p", f"{count} more {what} are not drawn.", "note") if count > 0 else ""
