@@ -5,6 +5,7 @@ or a tleap script.
 """
 
 import os
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -63,7 +64,7 @@ def with_sybyl_types(mol2: str) -> str:
     """MOL2 text with GAFF atom types, rewritten with the SYBYL types that the format defines."""
     with TemporaryDirectory() as scratch:
         Path(scratch, "gaff.mol2").write_text(mol2, encoding="ascii", errors="replace")
-        command = "antechamber -i gaff.mol2 -fi mol2 -o sybyl.mol2 -fo mol2 -at sybyl -j 5 -dr no".split()
+        command = shlex.split("antechamber -i gaff.mol2 -fi mol2 -o sybyl.mol2 -fo mol2 -at sybyl -j 5 -dr no")
         return run(Path(scratch), command, "sybyl.mol2").read_text()
 
 
@@ -75,7 +76,7 @@ def parametrise(folder: Path, mol_block: str, charge: int, bonds: list[Pair]) ->
         typed = _antechamber(folder, charge, AS_GIVEN)
     (folder / "charged.mol2").write_text(_with_net_charge(typed, charge))
 
-    frcmod = run(folder, "parmchk2 -i charged.mol2 -f mol2 -o missing.frcmod -s gaff2".split(), "missing.frcmod")
+    frcmod = run(folder, shlex.split("parmchk2 -i charged.mol2 -f mol2 -o missing.frcmod -s gaff2"), "missing.frcmod")
     if unknown := [line[:11].strip() for line in frcmod.read_text().splitlines() if "ATTN" in line]:
         raise InputError(
             f"GAFF2 has no parameters for these terms of the molecule, and none like them: {', '.join(unknown)}. "
@@ -86,7 +87,9 @@ def parametrise(folder: Path, mol_block: str, charge: int, bonds: list[Pair]) ->
 
 
 def _antechamber(folder: Path, charge: int, sqm_settings: str) -> str:
-    command = "antechamber -i input.sdf -fi sdf -o typed.mol2 -fo mol2 -at gaff2 -c bcc -rn MOL -seq n -dr no".split()
+    command = shlex.split(
+        "antechamber -i input.sdf -fi sdf -o typed.mol2 -fo mol2 -at gaff2 -c bcc -rn MOL -seq n -dr no"
+    )
     return run(folder, [*command, "-nc", str(charge), "-ek", sqm_settings], "typed.mol2").read_text()
 
 

@@ -56,7 +56,7 @@ def _parse(source: str) -> Chem.Mol:
     # RDKit stops reading at a space or a foreign character, and would take "CC O" for ethane.
     if not re.fullmatch(r"[!-~]+", smiles) or Chem.MolFromSmiles(smiles, sanitize=False) is None:
         raise InputError(
-            f"{source!r} is neither valid SMILES nor an .sdf, .mol or .mol2 file. Give SMILES in quotes, without spaces."
+            f"{source!r} is neither valid SMILES nor an .sdf, .mol or .mol2 file. Quote SMILES, without spaces."
         )
     return _sane(Chem.MolFromSmiles(smiles), Chem.MolFromSmiles(smiles, sanitize=False), source)
 

@@ -1,0 +1,68 @@
+import shutil
+
+import numpy as np
+import openmm
+import pytest
+import yaml
+
+from feat.cli.main import main
+from feat.molecules.files import load_molecule
+from feat.molecules.prepare import ambertools, folder
+
+pytest.importorskip("rdkit")
+needs_amber = pytest.mark.skipif(shutil.which("antechamber") is None, reason="AmberTools is not on the PATH")
+
+
+def charges(molecule):
+    force = next(force for force in molecule.system.getForces() if isinstance(force, openmm.NonbondedForce))
+    return np.array([force.getParticleParameters(i)[0]._value for i in range(force.getNumParticles())])
+
+
+@needs_amber
+def test_the_job_file_loads_with_the_exact_charge(tmp_path, capsys, caplog):
+    output = tmp_path / "my acetate; $x"
+    assert main(["prepare", "CC(=O)[O-]", "--output", str(output)]) == 0
+    assert "net charge -1" in capsys.readouterr().out
+    job = yaml.safe_load((output / "job.yaml").read_text())
+    assert [state["solvent"] for state in job["states"].values()] == ["vacuum", "obc2"]
+    prmtop = output / job["molecule"]["topology"]
+    molecule = load_molecule(prmtop, output / job["molecule"]["coordinates"], solvent="obc2")
+    assert charges(molecule).sum() == pytest.approx(-1, abs=1e-7)
+    assert charges(molecule)[2] == charges(molecule)[3]
+    assert "mbondi2" in prmtop.read_text()
+    assert "GB parameters" not in caplog.text
+    np.testing.assert_allclose(
+        load_molecule(prmtop, prmtop.with_suffix(".pdb")).positions, molecule.positions, atol=1e-4
+    )
+
+
+@needs_amber
+def test_a_mol2_file_with_gaff_types(tmp_path):
+    from rdkit import Chem
+
+    from feat.molecules.prepare.structure import read_structure
+
+    Chem.MolToMolFile(read_structure("COc1ccccc1"), str(tmp_path / "a.sdf"))
+    command = ["antechamber", "-i", "a.sdf", "-fi", "sdf", "-o", "a.mol2", "-fo", "mol2", "-at", "gaff2"]
+    assert folder.prepare(str(ambertools.run(tmp_path, command, "a.mol2")), tmp_path / "out").smiles == "COc1ccccc1"
+
+
+def test_nothing_is_overwritten(tmp_path, capsys):
+    (tmp_path / "job.yaml").write_text("mine")
+    assert main(["prepare", "CCO", "--output", str(tmp_path)]) == 2
+    assert "already exists" in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_without_ambertools(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("AMBERHOME", raising=False)
+    assert main(["prepare", "CCO", "--output", str(tmp_path / "out")]) == 2
+    assert "conda-forge ambertools" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_without_rdkit(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(folder, "find_spec", lambda name: None)
+    assert main(["prepare", "CCO", "--output", str(tmp_path)]) == 2
+    assert "pip install rdkit" in capsys.readouterr().err
