@@ -26,10 +26,11 @@ log = logging.getLogger(__name__)
 MAX_FRAMES = 100_000
 MAX_POSITIONS = 10_000_000  # frames times atoms: 240 MB as float64
 CHUNK_POSITIONS = 200_000
-# Formats that are read a piece at a time, and the size limit in MB for those and for the rest.
-STREAMED = {".dcd", ".xtc", ".trr", ".nc", ".ncdf", ".netcdf", ".h5", ".hdf5", ".dtr"}
-STREAMED |= {".crd", ".mdcrd", ".xyz", ".xyz.gz", ".lammpstrj"}
-MAX_STREAMED_MEGABYTES, MAX_WHOLE_MEGABYTES = 20_000, 100
+BINARY = {".dcd", ".xtc", ".trr", ".nc", ".ncdf", ".netcdf", ".h5", ".hdf5", ".dtr"}
+MAX_BINARY_MEGABYTES, MAX_OTHER_MEGABYTES = 20_000, 100
+TEXT = {".pdb", ".gro", ".cif", ".mol2", ".crd", ".mdcrd", ".xyz", ".lammpstrj"}
+# Formats that mdtraj reads a piece at a time.
+STREAMED = BINARY | {".crd", ".mdcrd", ".xyz", ".xyz.gz", ".lammpstrj"}
 # Formats that hold only coordinates, so that mdtraj needs our topology.
 NAMELESS = (STREAMED - {".h5", ".hdf5"}) | {".inpcrd", ".restrt", ".rst7", ".ncrst", ".stk", ".xml"}
 DCD_COUNT_OFFSET = 8
@@ -44,7 +45,7 @@ def read_frames(path: str | Path, molecule: Molecule, max_frames: int = MAX_FRAM
     path = Path(path)
     kind = "".join(path.suffixes[-2:] if path.suffix.lower() == ".gz" else path.suffixes[-1:]).lower()
     if not (kind == ".dtr" and path.is_dir()):
-        existing_file(path, "trajectory", MAX_STREAMED_MEGABYTES if kind in STREAMED else MAX_WHOLE_MEGABYTES)
+        existing_file(path, "trajectory", MAX_BINARY_MEGABYTES if kind in BINARY else MAX_OTHER_MEGABYTES)
     limit = max(1, min(max_frames, MAX_POSITIONS // len(molecule.positions)))
     with _silenced(), reading(path, "a trajectory", ADVICE):
         frames, count, stride = _thinned(_chunks(path, kind, molecule), limit, path)
@@ -83,12 +84,10 @@ def _chunks(path: Path, kind: str, molecule: Molecule) -> Iterator[Any]:
         known = ", ".join(sorted(mdtraj.FormatRegistry.loaders))
         raise InputError(f"Cannot tell the format of the trajectory {path}. End its name in one of: {known}.")
     atoms = len(molecule.positions)
-    ours = []
-    if kind in NAMELESS:
-        ours = [mdtraj.Topology.from_openmm(molecule.topology)]
+    ours = [mdtraj.Topology.from_openmm(molecule.topology)] if kind in NAMELESS else []
     with ExitStack() as stack:
         name = str(path.absolute())
-        if kind in (".pdb", ".gro", ".cif", ".mol2"):
+        if kind in TEXT:
             name = stack.enter_context(text_file(read_text(path), f"trajectory{kind}"))
         if kind not in STREAMED:
             chunks = iter([mdtraj.FormatRegistry.loaders[kind](name, *ours)])

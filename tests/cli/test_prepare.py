@@ -47,6 +47,12 @@ def test_a_mol2_file_with_gaff_types(tmp_path):
     assert folder.prepare(str(ambertools.run(tmp_path, command, "a.mol2")), tmp_path / "out").smiles == "COc1ccccc1"
 
 
+@needs_amber
+def test_a_zwitterion_keeps_its_proton(tmp_path):
+    made = folder.prepare("[NH3+]CCC(=O)[O-]", tmp_path)
+    assert charges(load_molecule(made.prmtop, made.inpcrd))[3:6].sum() < -0.6  # the carboxylate
+
+
 def test_nothing_is_overwritten(tmp_path, capsys):
     (tmp_path / "job.yaml").write_text("mine")
     assert main(["prepare", "CCO", "--output", str(tmp_path)]) == 2

@@ -37,6 +37,13 @@ def test_a_molecule_split_across_a_triclinic_box_is_made_whole(tmp_path):
     np.testing.assert_allclose(frames, FRAMES + images[:, :1], atol=1e-4)
 
 
+@pytest.mark.parametrize("suffix", ["gro", "mdcrd", "xyz"])
+def test_text_as_people_save_it(tmp_path, suffix):
+    path = save(tmp_path / f"a.{suffix}", FRAMES)
+    path.write_text(path.read_text() + " \n\n", encoding="utf-8-sig", newline="\r\n")
+    np.testing.assert_allclose(read_frames(path, MOLECULE), FRAMES, atol=6e-4)
+
+
 def test_atoms_are_matched_by_name(tmp_path):
     models = [line for n in (1, 2) for line in (f"MODEL     {n:4d}", *pdb_records(MOLECULE)[::-1], "ENDMDL")]
     frames = read_frames(write(tmp_path / "a.pdb", models), MOLECULE)

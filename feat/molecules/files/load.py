@@ -50,8 +50,11 @@ def load_molecule(
     solvent = solvent_name(solvent)
     path = existing_file(topology, "topology")
     kind = _format_of(path)
-    options = {"forcefield": ("PDB", forcefield), "parameters": ("CHARMM", parameters)}
-    for option, (owner, value) in {**options, "include_dir": ("GROMACS", include_dir)}.items():
+    for option, owner, value in (
+        ("forcefield", "PDB", forcefield),
+        ("parameters", "CHARMM", parameters),
+        ("include_dir", "GROMACS", include_dir),
+    ):
         if value and kind != owner:
             raise InputError(f"`{option}` is for a {owner} topology and would do nothing for {path}. Remove it.")
     if coordinates is None and kind != "PDB":

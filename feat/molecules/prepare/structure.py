@@ -3,11 +3,12 @@
 import re
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from rdkit import Chem, rdBase
 from rdkit.Chem import rdDistGeom, rdForceFieldHelpers
-from rdkit.Chem.EnumerateStereoisomers import EnumerateStereoisomers, StereoEnumerationOptions
+from rdkit.Chem.rdEnumerateStereoisomers import StereoEnumerationOptions, StereoisomerEnumerator
 
 from feat.errors import InputError
 from feat.molecules.files.reading import existing_file, read_text
@@ -34,7 +35,7 @@ def read_structure(source: str) -> Chem.Mol:
             mol = Chem.AddHs(mol, addCoords=True)
             Chem.AssignStereochemistryFrom3D(mol)
             return mol
-        return _embed(Chem.AddHs(_only_isomer(mol, source)), source)
+        return _embed(_only_isomer(Chem.AddHs(mol), source), source)
 
 
 def smiles_of(mol: Chem.Mol) -> str:
@@ -127,9 +128,10 @@ def _check(mol: Chem.Mol, source: str) -> None:
 
 def _only_isomer(mol: Chem.Mol, source: str) -> Chem.Mol:
     """The one stereoisomer that the input allows; a bridgehead that can only point one way need not be given."""
-    options = StereoEnumerationOptions(onlyUnassigned=True, tryEmbedding=True, rand=SEED)  # type: ignore[no-untyped-call]
+    options: Any = StereoEnumerationOptions()  # its type stubs are wrong
+    options.onlyUnassigned, options.tryEmbedding, options.randomSeed = True, True, SEED
     isomers: dict[str, Chem.Mol] = {}
-    for isomer in islice(EnumerateStereoisomers(mol, options), 64):
+    for isomer in islice(StereoisomerEnumerator(mol, options, False), 64):
         isomers.setdefault(smiles_of(isomer), isomer)
         if len(isomers) > 1:
             raise InputError(
@@ -156,4 +158,8 @@ def _embed(mol: Chem.Mol, source: str) -> Chem.Mol:
     energies = [energy for _, energy in rdForceFieldHelpers.MMFFOptimizeMoleculeConfs(relaxed, maxIters=2000)]
     mol.RemoveAllConformers()
     mol.AddConformer(relaxed.GetConformer(ids[int(np.argmin(energies))]), assignId=True)
+    built = Chem.Mol(mol)
+    Chem.AssignStereochemistryFrom3D(built)
+    if not Chem.RemoveHs(built).HasSubstructMatch(Chem.RemoveHs(mol), useChirality=True):
+        raise InputError(f"RDKit could not build {source} with its stereochemistry. Give a file with 3D coordinates.")
     return mol

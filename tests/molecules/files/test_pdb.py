@@ -41,7 +41,7 @@ def test_force_fields_that_do_not_go_together(pdb, files, solvent, message):
     ("records", "message"),
     [
         ([record for record in RECORDS if record[12] != "H"], "ACE1 .* has no hydrogens"),
-        ([record for record in RECORDS if "HB1" not in record], "ALA2 .* (some hydrogens|Complete the residue)"),
+        ([record for record in RECORDS if "HB1" not in record], "ALA2 .* lacks some hydrogens"),
         ([record.replace("ALA", "XYZ") for record in RECORDS], "no template .* `feat prepare`"),
     ],
 )

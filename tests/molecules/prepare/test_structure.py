@@ -71,6 +71,7 @@ def test_a_mol2_files_charge_is_inferred_and_cross_checked(tmp_path):
     ("source", "message"),
     [
         ("CCC(C)O", "stereochemistry .* unspecified"),
+        ("CC(N)=N", "stereochemistry .* unspecified"),
         ("CC=CC", "stereochemistry .* unspecified"),
         ("CC1CCC(C)CC1", "stereochemistry .* unspecified"),
         ("CC(=O)[O-].[Na+]", "no finite free energy"),
