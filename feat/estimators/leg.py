@@ -222,6 +222,8 @@ def _gaussian_checks(paths: list[_Paths], inflations: list[float]) -> dict[str, 
 def _one_sided(paths: _Paths, escorted: bool) -> Leg:
     inflation, count = inefficiency(paths.average.weights, paths.chains), len(paths.works)
     reasons = policy.one_sided_reasons(paths.average.ess / inflation, count, paths.average.delta_f)
+    if not reasons:
+        reasons = policy.lost_path_reasons(int(np.sum(paths.works > paths.average.delta_f + policy.LOST_WORK)))
     headline = _jarzynski(paths, inflation).at_best(policy.judge(reasons))
     estimates = {"escorted_jarzynski_forward" if escorted else "jarzynski_forward": headline}
     if not escorted:
@@ -269,7 +271,7 @@ def _two_sided(forward: _Paths, reverse: _Paths, escorted: bool) -> Leg:
     if policy.judge(reasons) != "unreliable":  # or else the overlap means nothing
         reasons += policy.overlap_reasons(fit.overlapping, fit.meet, counts, bracket)
     if not escorted and (policy.judge(reasons) == "unreliable" or not policy.fits(fit.p_value)):
-        reasons = _sign_reasons(forward, reverse) + reasons
+        reasons = _sign_reasons(forward, reverse, fit) + reasons
     hopeless = policy.judge(reasons) == "unreliable"
     for p, g in zip(paths, fit.inefficiencies, strict=True):
         if not hopeless or g >= policy.NOTABLE_INEFFICIENCY:
@@ -285,11 +287,12 @@ def _two_sided(forward: _Paths, reverse: _Paths, escorted: bool) -> Leg:
     return Leg("", "", estimates, [r.text for r in reasons], *directions, fit.bar.overlap, fit.p_value)
 
 
-def _sign_reasons(forward: _Paths, reverse: _Paths) -> list[Reason]:
+def _sign_reasons(forward: _Paths, reverse: _Paths, given: _Fit) -> list[Reason]:
     """Try the other sign convention on works that failed as given."""
     negated = np.where(reverse.works == math.inf, math.inf, -reverse.works)
     fit = _fit(forward, replace(reverse, works=negated, average=exponential_average(negated)))
-    return [policy.sign_reason()] if fit.meet and policy.sign_is_likely_wrong(fit.overlapping, fit.p_value) else []
+    likely = fit.meet and policy.sign_is_likely_wrong(fit.overlapping, fit.p_value, given.overlapping * given.meet)
+    return [policy.sign_reason()] if likely else []
 
 
 def _bootstrapped(leg: Leg, paths: list[_Paths], draws: int, seed: int) -> Leg:

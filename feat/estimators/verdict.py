@@ -37,6 +37,7 @@ FIT_P_VALUE = Threshold(1e-6, 1e-3)  # Crooks' relation
 SCATTER_P_VALUE = Threshold(0, 1e-2)  # repeats against their own errors
 AGREEMENT = 4.0  # errors by which a cross-check may differ from BAR
 CLOSURE = 3.0  # errors by which a cycle may miss zero
+LOST_WORK = 30.0  # kT above Δf, from which a path counts as having blown up
 NOTABLE_INEFFICIENCY = 2.0
 
 _SIGN_ADVICE = (
@@ -97,6 +98,16 @@ def one_sided_reasons(effective: float, count: int, ceiling: float) -> list[Reas
     return [Reason(verdict, text + (f" Δf is likely below {ceiling:.2f} kT." if verdict == "unreliable" else ""))]
 
 
+def lost_path_reasons(lost: int) -> list[Reason]:
+    """Without reverse works: if forward paths blow up, reverse ones may too, and Jarzynski's equality then fails."""
+    text = (
+        f"Forward works more than {LOST_WORK:g} kT above the estimate: {lost:,}. If reverse paths would be lost too, "
+        "the forward average is off by their share, which it cannot show. Add at least "
+        f"{INDEPENDENT_WORKS.trust:g} reverse works."
+    )
+    return [Reason("marginal", text)] if lost else []
+
+
 def no_weight_reason(direction: str, count: int) -> Reason:
     return Reason(
         "unreliable",
@@ -142,9 +153,13 @@ def fits(p_value: float) -> bool:
     return FIT_P_VALUE.grade(p_value) == "reliable"
 
 
-def sign_is_likely_wrong(overlapping: float, p_value: float) -> bool:
-    """Whether works that failed as given are sound once the reverse ones are negated, from the negated fit."""
-    return OVERLAPPING_WORKS.grade(overlapping) != "unreliable" and p_value > 10 * FIT_P_VALUE.trust
+def sign_is_likely_wrong(overlapping: float, p_value: float, overlapping_as_given: float) -> bool:
+    """Whether works that failed as given are sound once the reverse ones are negated, from the negated fit.
+
+    Sets that barely overlap pass any test of fit, so a thin overlap counts only if negating has widened it.
+    """
+    enough = min(max(overlapping_as_given, OVERLAPPING_WORKS.floor), OVERLAPPING_WORKS.trust)
+    return overlapping >= enough and p_value > 10 * FIT_P_VALUE.trust
 
 
 def sign_reason() -> Reason:

@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feat.errors import InputError
-from feat.readers.text import read_lines
+from feat.readers.text import read_lines, refuse_cut_number
 
 _SPREADSHEET_ERROR = r"#(?:N/A|NUM!|DIV/0!|VALUE!|REF!|NAME\?|NULL!)"
 _IGNORED = re.compile(rf"""[\s,;|]*$|\s*"?(?!{_SPREADSHEET_ERROR})[#@]|(?:""[,;\t]?)+$""")  # empty rows, comments
-_DAMAGED = re.compile(rf"(?:[-+−]?[.,]?\d\S*|{_SPREADSHEET_ERROR}|n/?a|null|none|[-?*.]+)$", re.I)  # not a heading
+_DAMAGED = re.compile(
+    rf"(?:[-+−]?[.,]?\d\S*|{_SPREADSHEET_ERROR}|n/?a|null|none|failed|error|[-?*.]+)$", re.I
+)  # not a heading
 _SUMMARY = re.compile(r"(?:(?:grand |sub)?total|sum|mean|average|avg|median|std|stdev):?$", re.I)
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}$")
 _RESPELLED = str.maketrans({"−": "-", ",": ".", "D": "e", "d": "e"})  # a typeset minus, and Fortran's exponent
@@ -32,7 +34,7 @@ class Column:
     skipped: list[int]
     """Lines above the data that were taken for a title."""
     label: str
-    """The text in the first cell of the first row, if that is not a number."""
+    """The cells of the first row that are not numbers."""
 
 
 def _number(cell: str) -> float | None:
@@ -68,6 +70,8 @@ def read_column(path: Path, column: str | None = None) -> Column:
 def _read(path: Path, rows: list[str], numbers: list[int], column: str | None, terminated: bool) -> Column:
     sample = [row for row in rows[:_SAMPLE] if re.search(r"\d|inf|nan", row, re.I)]
     separator = _separator(sample)
+    if separator and (broken := next((k for k, row in enumerate(rows) if row.count('"') % 2), None)) is not None:
+        raise InputError(f"{path}, line {numbers[broken]}: a quotation mark is not closed. Keep each row on one line.")
     shapes = Counter(
         (len(cells), numeric)
         for cells in _split(reversed(sample), separator)  # so that data outvote a title in a tie
@@ -87,7 +91,9 @@ def _read(path: Path, rows: list[str], numbers: list[int], column: str | None, t
         if cells and all(_number(cell) is not None for cell in cells):  # a row of data with the wrong length
             break
         above.append(cells)
-    label = cells[0] if _number(cells[0]) is None else ""
+    label = " ".join(cell for cell in cells if _number(cell) is None)
+    while above and len(above[-1]) == width and not any(above[-1][k] for k in numeric):  # data, with no work
+        above.pop()
     heading = _heading(above[-1], width) if above else []
     index = _choose(path, column, heading, width, numeric)
     skipped, numbers, rows = numbers[: len(above) - bool(heading)], numbers[len(above) :], rows[len(above) :]
@@ -100,9 +106,9 @@ def _read(path: Path, rows: list[str], numbers: list[int], column: str | None, t
             raise InputError(f"{path}, line {number}: the row {cells[0]!r} is a summary, not a work. Remove it.")
         chosen.append(cells[index])
     if len(chosen) != len(rows):
-        raise InputError(f"{path} has a quoted field that runs over the end of a line. Keep each row on one line.")
+        raise InputError(f"{path} has quotation marks that join rows. Keep each row on one line.")
     if not terminated and index == width - 1:
-        _refuse_cut_number(path, chosen, numbers[-1])
+        refuse_cut_number(path, chosen, numbers[-1])
     return Column(_values(path, chosen, numbers), numbers, heading[index] if heading else "", skipped, label)
 
 
@@ -130,16 +136,6 @@ def _choose(path: Path, column: str | None, heading: list[str], width: int, nume
 
 def _plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
-
-
-def _refuse_cut_number(path: Path, cells: list[str], line: int) -> None:
-    """A program wrote every number to many decimals; a shorter last one with no newline was cut off."""
-    *others, last = (len(cell.strip().partition(".")[2]) for cell in cells[-50:])
-    if len(others) >= 5 and min(others) >= 3 and last < min(others) - 2 * (max(others) > min(others)):
-        raise InputError(
-            f"{path}, line {line}: the file looks truncated, since it ends in {cells[-1]!r} with no newline. "
-            "Copy it again or, if that number is whole, end the line."
-        )
 
 
 def _values(path: Path, cells: list[str], numbers: list[int]) -> NDArray[np.float64]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from feat.errors import InputError
 
-MAX_BYTES = 500_000_000  # after decompression
+MAX_BYTES = 200_000_000  # after decompression
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _CHUNK = 1 << 22
 
@@ -47,3 +47,13 @@ def read_lines(path: Path) -> tuple[list[str], bool]:
     if "\0" in text:
         raise InputError(f"{path} holds zero bytes, so it is damaged or not UTF-8 text. Save it as UTF-8.")
     return text.splitlines(), text.endswith(("\n", "\r"))
+
+
+def refuse_cut_number(path: Path, cells: list[str], line: int) -> None:
+    """Check the last column of a file with no final newline: programs write every number to about as many decimals."""
+    *others, last = (len(cell.strip().partition(".")[2]) for cell in cells[-20:])
+    if len(others) >= 5 and min(others) >= 3 and last < max(min(others) - 2 * (max(others) > min(others)), 3):
+        raise InputError(
+            f"{path}, line {line}: the file is incomplete (truncated): it stops at {cells[-1][:40]!r} with no newline. "
+            "Finish the run or copy the file again; if that number is whole, end the line."
+        )

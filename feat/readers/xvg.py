@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feat.errors import InputError
-from feat.readers.text import read_lines
+from feat.readers.text import read_lines, refuse_cut_number
 from feat.readers.units import Conditions, mentioned_unit
 
 Lambda = tuple[float, ...]
@@ -45,10 +45,7 @@ def read_xvg(path: Path, conditions: Conditions) -> Xvg:
     if first == len(lines):
         raise InputError(f"{path} has no rows of data; the run may have stopped before it wrote any.")
     if not terminated and _is_data(lines[-1]):
-        raise InputError(
-            f"{path}, line {len(lines)}: the file is incomplete (truncated): it stops at {lines[-1][:40]!r} with no "
-            "newline. Finish or rerun that simulation, or copy the file again."
-        )
+        refuse_cut_number(path, [line.split()[-1] for line in lines[-20:] if _is_data(line)], len(lines))
     header = "\n".join(lines[:first])
     subtitle, axis = (_setting(header, name) for name in ("subtitle", r"yaxis\s+label"))
     if stated := re.search(rf"\bT\s*=\s*({_NUMBER})\s*(?:\(K\))?", subtitle, re.I):

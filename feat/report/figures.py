@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from feat.errors import InputError
 from feat.estimators.estimate import Array
+from feat.estimators.exponential import exponential_average
 from feat.estimators.leg import Leg, analyze_leg
 from feat.report.plot import BLUE, GREY, INK, ORANGE, Axis, Figure, Plot
 
@@ -41,7 +42,9 @@ def work_histograms(leg: Leg) -> Figure:
     styles = (("forward", BLUE), ("−reverse", ORANGE))
     for y, count, density, (name, colour) in zip(sets, counts, densities, styles, strict=False):
         beyond = len(y) - int(count.sum())
-        plot.histogram(edges, density, colour, name + (f" ({beyond:,} off scale)" if beyond else ""))
+        plot.histogram(
+            edges, density, colour, name + (f" ({math.ceil(100 * beyond / len(y))}% off scale)" if beyond else "")
+        )
     if leg.delta_f is not None:
         plot.line([leg.delta_f] * 2, [0, top], INK, "Δf", dashed=True)
     return plot.figure()
@@ -61,7 +64,9 @@ def crooks_plot(leg: Leg) -> Figure | None:
     filled = (forward >= 2) & (reverse >= 2)
     if filled.sum() < 2:
         return None
-    forward, reverse, x = forward[filled], reverse[filled], ((edges[1:] + edges[:-1]) / 2)[filled]
+    # A bin's ratio belongs at ln mean(exp(y)) of its reverse works; its centre is off where the density is steep.
+    inside = [sets[1][(sets[1] >= edges[k]) & (sets[1] <= edges[k + 1])] for k in np.flatnonzero(filled)]
+    forward, reverse, x = forward[filled], reverse[filled], np.array([-exponential_average(-y).delta_f for y in inside])
     ratio, error = np.log(forward / len(sets[0]) / (reverse / len(sets[1]))), np.sqrt(1 / forward + 1 / reverse)
     ends = edges[[0, -1]]
     line = ends - leg.estimate.delta_f
@@ -124,11 +129,17 @@ def ramachandran(phi: ArrayLike, psi: ArrayLike, residue: str = "") -> Figure:
     """The joint distribution of φ and ψ in degrees; each shade lighter is 1 kT higher."""
     counts, edges, _ = np.histogram2d(_wrapped(phi), _wrapped(psi), 45, [(-180, 180)] * 2)
     x, y = (Axis(f"{name} (degrees)", -180, 180, ticks=_DEGREES) for name in "φψ")
-    plot = Plot(f"Ramachandran {residue} (1 kT a shade)", x, y, 268, 282)
+    plot = Plot(f"Ramachandran: {residue}" if residue else "Ramachandran", x, y, 268, 282)
     across, up = np.nonzero(counts)
     levels = np.minimum(np.log(counts.max() / counts[across, up]).astype(int), 7)
     for level in np.unique(levels):
-        plot.cells(edges[across[levels == level]], edges[up[levels == level]], 8, 0.72**level)
+        plot.cells(
+            edges[across[levels == level]],
+            edges[up[levels == level]],
+            8,
+            0.72**level,
+            "" if level else "each shade is 1 kT",
+        )
     return plot.figure()
 
 

@@ -103,12 +103,12 @@ class Plot:
         dots = "".join(f"M{point}h.01" for point in self._points(x, y))
         self._add(dots, f'stroke="{colour}" stroke-width="6" stroke-linecap="round"', colour, "")
 
-    def cells(self, x: Array, y: Array, size: float, opacity: float) -> None:
+    def cells(self, x: Array, y: Array, size: float, opacity: float, label: str = "") -> None:
         """Squares of side `size` with their lower left corners at (x, y)."""
         across = np.diff(self._across([self.x.low, self.x.low + size]))[0]
         down = np.diff(self._down([self.y.low, self.y.low + size]))[0]
         squares = "".join(f"M{corner}h{across:.1f}v{down:.1f}h{-across:.1f}z" for corner in self._points(x, y))
-        self._add(squares, f'fill="{BLUE}" fill-opacity="{opacity:.2f}" shape-rendering="crispEdges"', BLUE, "")
+        self._add(squares, f'fill="{BLUE}" fill-opacity="{opacity:.2f}" shape-rendering="crispEdges"', BLUE, label)
 
     def figure(self) -> Figure:
         right, base = self.width - _RIGHT, self.height - _BOTTOM
