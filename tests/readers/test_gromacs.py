@@ -1,0 +1,117 @@
+"""GROMACS switches and equilibrium windows."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from feat.errors import InputError
+from feat.readers.units import GAS_CONSTANT, Conditions
+from feat.readers.windows import read_windows
+from feat.readers.works import Options, read_repeat
+
+XVG = Path(__file__).parents[1] / "data/works/xvg"
+KT = GAS_CONSTANT * 298
+LAMBDA = r"\xl\f{}"
+SCHEDULE = ["(0.0000, 0.0000)", "(1.0000, 0.0000)", "(1.0000, 1.0000)"]
+
+
+def write(path, rows, subtitle="", legends=(), temperature=298):
+    header = [f'@    yaxis  label "dH/d{LAMBDA} (kJ/mol)"', f'@ subtitle "T = {temperature} (K) {subtitle}"']
+    header += [f'@ s{k} legend "{legend}"' for k, legend in enumerate(legends)]
+    path.write_text("\n".join(header + [" ".join(map(str, row)) for row in rows]) + "\n")
+    return path
+
+
+def flat(value, count=5):
+    return [(0.1 * k, value) for k in range(count)]
+
+
+def window(folder, state, schedule=SCHEDULE, **header):
+    legends = ["Total Energy (kJ/mol)", *(rf"\xD\f{{}}H {LAMBDA} to {to}" for to in schedule), "pV (kJ/mol)"]
+    rows = [(t, -900, *(KT * (k - state) * (t + 1) for k in range(len(schedule))), 0.7) for t in range(2)]
+    subtitle = f"{LAMBDA} state {state}: (coul-lambda, vdw-lambda) = {SCHEDULE[state]}"
+    return write(folder / f"dhdl{state}.xvg", rows, subtitle, legends, **header)
+
+
+def read(forward, reverse=(), temperature=None, **options):
+    return read_repeat(forward, reverse, Conditions(None, temperature), Options(**options))
+
+
+def test_work_of_a_complete_a_compressed_and_a_restarted_switch(tmp_path):
+    packed = tmp_path / "DHDL.XVG.gz"
+    packed.write_bytes(gzip.compress((XVG / "complete.xvg").read_bytes().replace(b"\n", b"\r\n\r\n").rstrip()))
+    forward, _ = read([XVG / "complete.xvg", XVG / "restart.xvg", packed])
+    assert forward.values * KT == pytest.approx([10.03401] * 3, abs=1e-5)
+    assert len(forward.notes) == 1 and "restart.xvg, line 508" in forward.notes[0] and "101" in forward.notes[0]
+
+
+def test_reverse_work_is_minus_the_integral_and_files_go_in_natural_order(tmp_path):
+    forward = [write(tmp_path / f"a{k}.xvg", flat(k * KT)) for k in (1, 10, 2)]
+    reverse = [write(tmp_path / "b.xvg", flat(4 * KT), f"{LAMBDA} = 1.0000")]
+    for options in ({}, {"format": "pmx"}):
+        works = read(forward, reverse, **options)
+        assert works[0].values == pytest.approx([1, 2, 10]) and works[1].values == pytest.approx([-4])
+    with pytest.raises(InputError, match=r"b\.xvg starts at λ = 1"):
+        read(reverse, forward)
+
+
+def test_components_add_and_the_energy_column_does_not(tmp_path):
+    legends = ["Total Energy (kJ/mol)", f"dH/d{LAMBDA} coul-lambda = 0.0000", f"dH/d{LAMBDA} vdw-lambda = 0.0000"]
+    path = write(tmp_path / "a.xvg", [(t, -900, KT, 2 * KT) for t in range(4)], legends=legends)
+    assert read([path])[0].values == pytest.approx([3])
+
+
+def test_truncation_is_seen_by_either_clue(tmp_path):
+    with pytest.raises(InputError, match=r"truncated\.xvg, line 707.*incomplete"):
+        read([XVG / "truncated.xvg"])
+    (ended := tmp_path / "ended.xvg").write_text((XVG / "truncated.xvg").read_text() + "\n")
+    for forward, reverse in (([XVG / "complete.xvg", ended], []), ([ended], [XVG / "complete.xvg"])):
+        with pytest.raises(InputError, match=r"ended\.xvg, line 707.*incomplete"):
+            read(forward, reverse)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([], "no rows"),
+        (flat(1, 1), "incomplete"),
+        ([*flat(1), (0.5, "nan")], "line 8: the work is NaN"),
+        ([*flat(1), (0.5,), (0.6, 1)], "line 8: .*damaged"),
+        ([("0,0", "1,5"), *flat(1)], "line 3: .*damaged"),
+        ([*flat(1), (0.9, 1)], "line 8: rows are missing"),
+        ([(t, 1, 2) for t in range(4)], "no column labelled"),
+    ],
+)
+def test_faulty_switches(tmp_path, rows, message):
+    with pytest.raises(InputError, match=f"a.xvg.*{message}"):
+        read([write(tmp_path / "a.xvg", rows)])
+
+
+def test_temperatures_must_agree(tmp_path):
+    with pytest.raises(InputError, match="298 K, but --temperature says 300"):
+        read([XVG / "complete.xvg"], temperature=300)
+    with pytest.raises(InputError, match=r"310 K, but .*dhdl0\.xvg says 298"):
+        read_windows([window(tmp_path, 0), window(tmp_path, 1, temperature=310)], Conditions())
+
+
+def test_windows_and_switches_are_not_taken_for_each_other(tmp_path):
+    for path in (window(tmp_path, 0), write(tmp_path / "a.xvg", flat(1), f"{LAMBDA} = 0.2500")):
+        with pytest.raises(InputError, match="--windows"):
+            read([path])
+    with pytest.raises(InputError, match="--forward"):
+        read_windows([XVG / "complete.xvg"], Conditions())
+
+
+def test_windows_follow_the_schedule_and_name_what_is_missing(tmp_path):
+    paths = [window(tmp_path, state) for state in (2, 0, 1)]
+    windows = read_windows(paths, Conditions())
+    assert windows.names == ["λ = (0, 0)", "λ = (1, 0)", "λ = (1, 1)"] and not windows.missing_ends
+    assert windows.energies[1] == pytest.approx(np.array([[-1, 0, 1], [-2, 0, 2]]))
+    assert read_windows(paths[1:], Conditions()).missing_ends == ["λ = (1, 1)"]
+    assert "λ = (1, 0)" in read_windows(paths[:2], Conditions()).notes[0]
+    with pytest.raises(InputError, match="calc-lambda-neighbors"):
+        read_windows([paths[0], window(tmp_path, 0, SCHEDULE[:2])], Conditions())
+    with pytest.raises(InputError, match="both at"):
+        read_windows([paths[0], paths[0]], Conditions())
