@@ -1,10 +1,14 @@
 """Choosing a device, and running a small step many times on it without paying for each launch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Generic, TypeVar
 
 import torch
 
 from feat.errors import InputError
+
+Output = TypeVar("Output")
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
@@ -18,26 +22,37 @@ def resolve_device(name: str | torch.device) -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-class Replayed:
+class Replayed(Generic[Output]):
     """Calls `step`; on a GPU, from the third call on, as one recorded CUDA graph.
 
     `step` must keep its state in tensors that it changes in place, draw from `generator` alone, and never read a
-    tensor's value on the host.
+    tensor's value on the host. The tensors that it returns may be overwritten by the next call.
     """
 
-    def __init__(self, step: Callable[[], None], generator: torch.Generator, capturable: bool = True) -> None:
+    def __init__(self, step: Callable[[], Output], generator: torch.Generator, capturable: bool = True) -> None:
         self._step, self._generator = step, generator
         self._warm_up = 2 if capturable and generator.device.type == "cuda" else float("inf")
         self._graph: torch.cuda.CUDAGraph | None = None
 
-    def __call__(self) -> None:
+    def __call__(self) -> Output:
         if self._warm_up:
             self._warm_up -= 1
-            self._step()
-            return
+            return self._step()
         if self._graph is None:
             self._graph = torch.cuda.CUDAGraph()
             self._graph.register_generator_state(self._generator)
             with torch.cuda.graph(self._graph):
-                self._step()
+                self._output = self._step()
         self._graph.replay()
+        return self._output
+
+
+@contextmanager
+def default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    """The package computes under float32, and calls a user's function under the default that it was written for."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)

@@ -15,8 +15,8 @@ def derive_seed(*labels: object) -> int:
 class Task(ABC):
     """Work in `slices` slices, each with its own random stream. All that it has achieved is in `tensors`."""
 
-    def __init__(self, slices: int, seed: int, generator: torch.Generator) -> None:
-        self.slices, self.seed, self.generator = slices, seed, generator
+    def __init__(self, slices: int, generator: torch.Generator) -> None:
+        self.slices, self.generator = slices, generator
         self.done = 0
 
     @abstractmethod
@@ -37,11 +37,11 @@ class Task(ABC):
         if used >= 1 and self.done:
             self.slices = self.done
 
-    def advance(self) -> None:
-        self.generator.manual_seed(derive_seed(self.seed, self.done))
+    def advance(self, seed: int) -> None:
+        self.generator.manual_seed(derive_seed(seed, self.done))
         self.work(self.done)
         self.done += 1
 
-    def finish(self) -> None:
+    def finish(self, seed: int) -> None:
         while self.done < self.slices:
-            self.advance()
+            self.advance(seed)

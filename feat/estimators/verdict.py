@@ -35,6 +35,7 @@ EFFECTIVE_WORKS = Threshold(100, 300)  # Jarzynski's effective sample size, over
 INDEPENDENT_WORKS = Threshold(0, 50)  # in each direction: in fewer, correlation is missed or underestimated
 FIT_P_VALUE = Threshold(1e-6, 1e-3)  # Crooks' relation
 SCATTER_P_VALUE = Threshold(0, 1e-2)  # repeats against their own errors
+SAMPLES_PER_CHAIN = Threshold(3, 10)  # one over the share of a torsion's variance that lies between chains
 AGREEMENT = 4.0  # errors by which a cross-check may differ from BAR
 CLOSURE = 3.0  # errors by which a cycle may miss zero
 LOST_WORK = 30.0  # kT above Δf, from which a path counts as having blown up
@@ -147,6 +148,18 @@ def missing_end_reason(label: str) -> Reason:
         f"The files list the end state {label}, but its window is not among them, so this is only part of the "
         "transformation. Add that window's file.",
     )
+
+
+def sampling_reasons(disagreement: float) -> list[Reason]:
+    """Judge independent chains by the largest share of any torsion's variance that lies between them."""
+    if (verdict := SAMPLES_PER_CHAIN.grade(1 / max(disagreement, 1e-9))) == "reliable":
+        return []
+    text = (
+        f"Sampling has not converged: independent chains stay in different conformers ({min(disagreement, 1):.0%} of "
+        f"a torsion's variance lies between chains, and {1 / SAMPLES_PER_CHAIN.trust:.0%} is the limit). Raise "
+        "max_minutes, or confine the state to a region."
+    )
+    return [Reason(verdict, text)]
 
 
 def fits(p_value: float) -> bool:

@@ -8,6 +8,8 @@ import openmm
 import torch
 from torch import Tensor
 
+from feat.core.threads import fair_share
+
 
 class ContextEnergy:
     """Evaluates frames one by one on OpenMM's double-precision Reference platform, with a Context for each thread."""
@@ -34,7 +36,7 @@ class ContextEnergy:
             self._idle.put(context)
 
         finite = np.flatnonzero(np.isfinite(frames).all(axis=(1, 2)))
-        threads = min(torch.get_num_threads(), 1 + len(finite) // 32)
+        threads = min(fair_share(), 1 + len(finite) // 32)
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(evaluate, np.array_split(finite, threads)))
         return torch.as_tensor(energies).to(x), torch.as_tensor(forces).to(x)

@@ -1,13 +1,15 @@
 """Runs the kernel on the CPU: blocks of `LANES` replicas, shared out between threads."""
 
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-import torch
 from numba import njit
 from torch import Tensor
 
+from feat.core.threads import fair_share
+from feat.molecules.kernel import tree
 from feat.molecules.kernel.caching import stamped
 from feat.molecules.kernel.lanes import LANES, load
 from feat.molecules.kernel.layout import OUTSIDE, PAIR, SOLVENT, STATE_SLOTS, SUM_SLOTS
@@ -55,6 +57,38 @@ def _blocks(
                 parts[replica, part] = sums[(SUM_SLOTS * n + part) * LANES + lane]
 
 
+@njit(cache=True, nogil=True)
+@stamped
+def _place(first: int, last: int, rows: Any, q: Any, x: Any) -> None:
+    for i in range(first, last):
+        tree.place(rows, q[i], x[i])
+
+
+@njit(cache=True, nogil=True)
+@stamped
+def _pull(first: int, last: int, rows: Any, x: Any, forces: Any, out: Any) -> None:
+    for i in range(first, last):
+        tree.pull(rows, x[i], forces[i], out[i])
+
+
+def _spread(function: Callable[..., None], count: int, work: int, arguments: Sequence[Any]) -> None:
+    """Call `function(first, last, *arguments)` over range(count), on as many threads as `work` repays."""
+    threads = max(1, min(fair_share(), count, work // _WORK_PER_THREAD))
+    edges = [count * k // threads for k in range(threads + 1)]
+    others = [_POOL.submit(function, edges[k], edges[k + 1], *arguments) for k in range(1, threads)]
+    function(0, edges[1], *arguments)
+    for other in others:
+        other.result()
+
+
+def place(rows: Tensor, q: Tensor, x: Tensor) -> None:
+    _spread(_place, len(x), x.numel(), [t.numpy() for t in (rows, q, x)])
+
+
+def pull(rows: Tensor, x: Tensor, forces: Tensor, out: Tensor) -> None:
+    _spread(_pull, len(x), x.numel(), [t.numpy() for t in (rows, x, forces, out)])
+
+
 class Launcher:
     """The kernel bound to one force field. See `Kernel.run` for the arguments of a call."""
 
@@ -64,10 +98,4 @@ class Launcher:
     def __call__(self, inputs: list[Tensor], steps: int, outputs: list[Tensor]) -> None:
         arguments = (*self._arrays, *(t.numpy() for t in inputs), steps, *(t.numpy() for t in outputs))
         blocks = -(-len(inputs[0]) // LANES)
-        work = len(self._arrays[1]) * blocks * (steps + 1)
-        threads = max(1, min(torch.get_num_threads(), blocks, work // _WORK_PER_THREAD))
-        edges = [blocks * k // threads for k in range(threads + 1)]
-        others = [_POOL.submit(_blocks, edges[k], edges[k + 1], *arguments) for k in range(1, threads)]
-        _blocks(0, edges[1], *arguments)
-        for other in others:
-            other.result()
+        _spread(_blocks, blocks, len(self._arrays[1]) * blocks * (steps + 1), arguments)

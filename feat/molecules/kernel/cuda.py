@@ -7,6 +7,7 @@ point, so that they do not depend on the order in which threads arrive, and a se
 import math
 import types
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,16 @@ import torch
 from numba import config, cuda
 from torch import Tensor
 
-from feat.molecules.kernel import lanes, moves
+from feat.molecules.kernel import lanes, moves, tree
 from feat.molecules.kernel.caching import stamped
 from feat.molecules.kernel.layout import OUTSIDE, PAIR, SOLVENT, STATE_SLOTS, SUM_SLOTS
 
 _SCALE = np.float32(2.0**28)
 _LIMIT = np.float32(2.0**24)  # of one contribution, so that 2048 of them cannot overflow
 _SIMULATED = bool(config.ENABLE_CUDASIM)  # type: ignore[attr-defined]
+_WARP = 3 if _SIMULATED else 32  # the simulator runs each thread as a Python thread
 _device = cuda.jit(device=True, fastmath=True)
+_kernel = cuda.jit(fastmath=True, cache=not _SIMULATED)
 
 
 def _add(sums: Any, slot: int, value: Any) -> None:
@@ -78,11 +81,11 @@ def _retarget(original: Any) -> Any:
     return _bound[original]
 
 
-_turn, _advance = _retarget(moves.turn), _retarget(moves.advance)
+_turn, _advance, _place_one, _pull_one = map(_retarget, (moves.turn, moves.advance, tree.place, tree.pull))
 _total, _my_share = _bound[lanes.total], _bound[lanes.share]
 
 
-@cuda.jit(fastmath=True, **({} if _SIMULATED else {"cache": True}))
+@_kernel
 @stamped
 def _replicas(
     starts: Any, atoms: Any, values: Any, grid: Any, rotors: Any,
@@ -108,27 +111,55 @@ def _replicas(
         parts[replica, part] = _total(sums, SUM_SLOTS * n + part)
 
 
+@_kernel
+@stamped
+def _place(rows: Any, q: Any, x: Any) -> None:
+    i = cuda.grid(1)
+    if i < len(x):
+        _place_one(rows, q[i], x[i])
+
+
+@_kernel
+@stamped
+def _pull(rows: Any, x: Any, forces: Any, out: Any) -> None:
+    i = cuda.grid(1)
+    if i < len(x):
+        _pull_one(rows, x[i], forces[i], out[i])
+
+
 def _view(tensor: Tensor) -> Any:
     return tensor.numpy() if _SIMULATED else cuda.as_cuda_array(tensor, sync=False)
 
 
+def _launch(kernel: Any, blocks: int, threads: int, arguments: Sequence[Tensor | int], shared_bytes: int = 0) -> None:
+    """Queue a kernel on torch's current stream, so that it orders with torch's work and lands in its graphs."""
+    stream = 0 if _SIMULATED else cuda.external_stream(torch.cuda.current_stream().cuda_stream)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*Grid size")  # a small batch is not a fault
+        kernel[blocks, threads, stream, shared_bytes](*(_view(a) if isinstance(a, Tensor) else a for a in arguments))
+
+
+def place(rows: Tensor, q: Tensor, x: Tensor) -> None:
+    _launch(_place, -(-len(x) // _WARP), _WARP, (rows, q, x))
+
+
+def pull(rows: Tensor, x: Tensor, forces: Tensor, out: Tensor) -> None:
+    _launch(_pull, -(-len(x) // _WARP), _WARP, (rows, x, forces, out))
+
+
 class Launcher:
-    """The kernel bound to one force field, on torch's current stream. See `Kernel.run` for the arguments of a call."""
+    """The kernel bound to one force field. See `Kernel.run` for the arguments of a call."""
 
     def __init__(self, arrays: list[Tensor]) -> None:
-        self._arrays = [_view(array) for array in arrays]
+        self._arrays = arrays
         starts = arrays[0].tolist()
         pairs = starts[PAIR + 1] - starts[PAIR]
         self._slopes = max(1, 2 * pairs * (starts[SOLVENT + 1] - starts[SOLVENT]))
-        self._threads = 3 if _SIMULATED else 32 * min(8, 1 + pairs // 256)
+        self._threads = _WARP * min(8, 1 + pairs // 256)
 
     def __call__(self, inputs: list[Tensor], steps: int, outputs: list[Tensor]) -> None:
         x = inputs[0]
         n = x.shape[1] // 3
-        shared = 8 * (SUM_SLOTS * n + OUTSIDE + 1 + STATE_SLOTS * n // 2)
-        stream = 0 if _SIMULATED else cuda.external_stream(torch.cuda.current_stream().cuda_stream)
-        scratch = x.new_empty(len(x), self._slopes)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*Grid size")  # a small batch is not a fault
-            launch = _replicas[len(x), self._threads, stream, shared]
-        launch(*self._arrays, *map(_view, inputs), steps, *map(_view, outputs), _view(scratch))
+        shared_bytes = 8 * (SUM_SLOTS * n + OUTSIDE + 1) + 4 * STATE_SLOTS * n
+        arguments = (*self._arrays, *inputs, steps, *outputs, x.new_empty(len(x), self._slopes))
+        _launch(_replicas, len(x), self._threads, arguments, shared_bytes)

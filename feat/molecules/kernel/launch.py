@@ -1,6 +1,7 @@
 """The kernel as torch sees it: tensors in, tensors out, on either device."""
 
 from importlib import import_module
+from types import ModuleType
 
 import numpy as np
 import torch
@@ -10,12 +11,17 @@ from feat.molecules.kernel.layout import OUTSIDE
 from feat.molecules.kernel.tables import Tables
 
 
+def backend(device: torch.device) -> ModuleType:
+    """The module that runs the kernel there: `cpu` or `cuda`."""
+    return import_module(f"feat.molecules.kernel.{device.type}")
+
+
 class Kernel:
     """A force field with its windows, and its rotors as rows (axis start, axis end, a flag for each moving atom)."""
 
-    def __init__(self, tables: Tables, rotors: np.ndarray, device: torch.device, backend: str | None = None) -> None:
+    def __init__(self, tables: Tables, rotors: np.ndarray, device: torch.device) -> None:
         arrays = [torch.as_tensor(array, device=device) for array in (*tables.pack(), rotors.astype(np.int32))]
-        self._launch = import_module(f"feat.molecules.kernel.{backend or device.type}").Launcher(arrays)
+        self._launch = backend(device).Launcher(arrays)
         self._no_turns = torch.zeros(0, dtype=torch.int64, device=device)
 
     def run(

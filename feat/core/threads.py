@@ -1,0 +1,54 @@
+"""Shares the job's cores between the pieces of work that run side by side."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from threading import Event
+from typing import TypeVar
+
+import torch
+from threadpoolctl import threadpool_limits
+
+Outcome = TypeVar("Outcome")
+_TORCH_THREADS = 4  # the networks are too small to gain from more
+
+_running: list[int] = []  # the cores of the whole job, once for each piece of work under way
+
+
+def allocated_cores() -> int:
+    """The fewest of: torch's threads (which follow OMP_NUM_THREADS), this process's CPU affinity, and Slurm's grant."""
+    affinity = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(torch.get_num_threads(), affinity, int(os.environ.get("SLURM_CPUS_PER_TASK", affinity)))
+
+
+def fair_share() -> int:
+    """The cores free for this piece of work now. Only for code whose results do not depend on the count."""
+    running = list(_running)
+    return max(1, running[0] // len(running)) if running else torch.get_num_threads()
+
+
+def side_by_side(jobs: Sequence[Callable[[], Outcome]], workers: int, stop: Event) -> list[Outcome]:
+    """Run the jobs in threads. On a failure or an interrupt, set `stop` and let the others wind up first."""
+    cores, before = allocated_cores(), torch.get_num_threads()
+
+    def run(job: Callable[[], Outcome]) -> Outcome:
+        torch.set_num_threads(min(_TORCH_THREADS, max(1, cores // workers)))
+        _running.append(cores)
+        try:
+            return job()
+        finally:
+            _running.remove(cores)
+
+    try:
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(workers, thread_name_prefix="feat") as pool:
+            try:
+                futures = [pool.submit(run, job) for job in jobs]
+                for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                    future.result()
+            except BaseException:
+                stop.set()
+                pool.shutdown(cancel_futures=True)
+                raise
+        return [future.result() for future in futures]
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,88 @@
+"""Stochastic interpolants between white coordinates: their regression targets, and the kernels of their paths.
+
+Both keep a standard Gaussian as it is, so the network learns only how a state differs from one. A state's samples y
+come with the excess score S = ∇ln p(y) + y, which is zero for that Gaussian. Paths follow the drift
+velocity ± ε score with noise 2ε; the score's −y part is integrated exactly, as an Ornstein-Uhlenbeck process.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from feat.core.paths import GaussianKernels
+
+_QUARTER = math.pi / 2
+_BLUR = 0.3  # the two-sided interpolant's noise, half way
+
+
+class End(NamedTuple):
+    """Samples of one state (n, d), their excess scores (n, d), and each coordinate's mean square excess score (d,)."""
+
+    y: Tensor
+    excess: Tensor
+    roughness: Tensor
+
+
+def _kernels(times: Tensor, epsilon: float, gains: Tensor) -> GaussianKernels:
+    decay = (-epsilon * times.diff().abs()).exp()
+    return GaussianKernels(times[:-1], decay, gains, (1 - decay**2).sqrt())
+
+
+class OneSided:
+    """x_t = a z + b y from a standard Gaussian z to a state, with a = cos(πt/2) and b = sin(πt/2).
+
+    One field, g = E[S | x_t], gives both the velocity (π/2) a g and the score −x + b g.
+    """
+
+    heads = 1
+
+    @staticmethod
+    def example(end: End, z: Tensor, t: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """x_t, a target (n, 1, d) and a scale, such that scale · field regresses on the target.
+
+        a g has two unbiased targets: a S from the forces, and a y − b z from the samples alone. They are mixed by
+        their inverse variances, coordinate by coordinate.
+        """
+        a, b = (_QUARTER * t[:, None]).cos(), (_QUARTER * t[:, None]).sin()
+        target = torch.lerp(a * end.y - b * z, a * end.excess, 1 / (1 + a**2 * end.roughness))
+        return a * z + b * end.y, target[:, None], a[:, None]
+
+    @staticmethod
+    def kernels(times: Tensor, epsilon: float) -> GaussianKernels:
+        """The kernels along `times`, rising or falling. They are exact for a constant g: a shifted Gaussian."""
+        b = (_QUARTER * times).sin()
+        return _kernels(times, epsilon, (b[1:] - (-epsilon * times.diff().abs()).exp() * b[:-1])[:, None])
+
+
+class TwoSided:
+    """x_t = a y_A + b y_B + γ z with a² + b² + γ² = 1. Its two fields are the velocity and the excess score."""
+
+    heads = 2
+
+    @staticmethod
+    def example(start: End, end: End, z: Tensor, t: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """x_t, targets (n, 2, d) and scales, such that scale · field regresses on the target."""
+        cos, sin = (_QUARTER * t[:, None]).cos(), (_QUARTER * t[:, None]).sin()
+        gamma, d_gamma = 2 * _BLUR * sin * cos, math.pi * _BLUR * (cos**2 - sin**2)
+        size = (1 - gamma**2).sqrt()
+        a, b, d_size = size * cos, size * sin, -gamma * d_gamma / size
+        d_a, d_b = d_size * cos - _QUARTER * b, d_size * sin + _QUARTER * a
+        x = a * start.y + b * end.y + gamma * z
+        velocity = torch.lerp(
+            d_a * start.y + d_b * end.y + d_gamma * z,
+            d_a * start.excess + d_b * end.excess,
+            1 / (1 + b**2 * start.roughness + a**2 * end.roughness),
+        )
+        # Denoising (−z/γ) and target score matching at either end (∇ln p / a, ∇ln p / b), by inverse variance.
+        on_start, on_end = a / (1 + start.roughness), b / (1 + end.roughness)
+        precision = gamma**2 + a * on_start + b * on_end
+        score = (on_start * (start.excess - start.y) + on_end * (end.excess - end.y) - gamma * z) / precision
+        scales = torch.stack([torch.ones_like(precision), precision.sqrt()], dim=1)
+        return x, torch.stack([velocity, score + x], dim=1) * scales, scales
+
+    @staticmethod
+    def kernels(times: Tensor, epsilon: float) -> GaussianKernels:
+        """The kernels along `times`, rising or falling."""
+        return _kernels(times, epsilon, torch.stack([times.diff(), epsilon * times.diff().abs()], dim=1))

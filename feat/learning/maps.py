@@ -1,0 +1,75 @@
+"""The closed-form map: it sets the soft angles aside and makes all other coordinates nearly a standard Gaussian."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from feat.errors import InputError
+from feat.learning.circles import harmonics
+
+_HARMONICS = 3
+_SOFT_SPREAD = 0.3  # radians: an angle that spreads more than this is soft,
+_SECOND_BASIN = 1.3  # and so is one that is ever this far from its mean
+
+
+def _wrapped(angles: Tensor) -> Tensor:
+    return (angles + math.pi) % (2 * math.pi) - math.pi
+
+
+def _features(angles: Tensor) -> Tensor:
+    return nn.functional.pad(harmonics(angles, _HARMONICS), (0, 1), value=1.0)
+
+
+def _circular_mean(angles: Tensor) -> Tensor:
+    return torch.atan2(angles.sin().mean(0), angles.cos().mean(0))
+
+
+def soft_angles(q: Tensor, periodic: Tensor) -> Tensor:
+    """Which columns of the samples q are angles that wander, rather than vibrate about one value."""
+    spread = _wrapped(q - _circular_mean(q))
+    return periodic & ((spread.std(0) > _SOFT_SPREAD) | (spread.abs().amax(0) > _SECOND_BASIN))
+
+
+class GaussianMap(nn.Module):
+    """q (n, d) ↔ its soft angles θ (n, k) and white coordinates y (n, d − k), in float64, fitted to samples of q.
+
+    The stiff coordinates are regressed on Fourier features of θ. What remains is scaled and decorrelated by the
+    symmetric root of its correlation matrix, so that each y stays close to one coordinate.
+    """
+
+    def __init__(self, q: Tensor, periodic: Tensor, soft: Tensor) -> None:
+        super().__init__()
+        self.soft, self.stiff = nn.Buffer(soft.nonzero()[:, 0]), nn.Buffer((~soft).nonzero()[:, 0])
+        self.periodic = nn.Buffer(periodic[self.stiff])
+        self.centre = nn.Buffer(torch.where(periodic, _circular_mean(q), q.mean(0))[self.stiff])
+        features, offsets = _features(q[:, self.soft]), self._offsets(q)
+        ridge = (1e-4 * len(q) + 1) * torch.eye(features.shape[1]).to(q)
+        self.slopes = nn.Buffer(torch.linalg.solve(features.T @ features + ridge, features.T @ offsets).contiguous())
+        residuals = offsets - features @ self.slopes
+        scale = residuals.std(0)
+        if not bool((scale > 0).all()):
+            raise InputError(f"Coordinate {int(self.stiff[scale.argmin()])} is the same in every sample; remove it.")
+        correlation = (residuals / scale).T @ (residuals / scale) / len(q)
+        values, vectors = (t.to(q) for t in torch.linalg.eigh(correlation.cpu()))
+        roots = (values.clamp(min=0) + 1 / len(q) ** 2).sqrt()
+        self.colouring = nn.Buffer((vectors * roots) @ vectors.T * scale)
+        self.whitening = nn.Buffer((vectors / roots) @ vectors.T / scale[:, None])
+        self.log_det = nn.Buffer(roots.log().sum() + scale.log().sum())
+        jacobian = torch.zeros(len(self.stiff), q.shape[1], device=q.device)  # dq/dy, in float32
+        self.jacobian = nn.Buffer(jacobian.index_copy(1, self.stiff, self.colouring.float()))
+
+    def _offsets(self, q: Tensor) -> Tensor:
+        offsets = q[:, self.stiff] - self.centre
+        return torch.where(self.periodic, _wrapped(offsets), offsets)
+
+    def encode(self, q: Tensor) -> tuple[Tensor, Tensor]:
+        angles = q[:, self.soft]
+        return angles, (self._offsets(q) - _features(angles) @ self.slopes) @ self.whitening
+
+    def decode(self, angles: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        """q, and ln |det dq/dy|. That is −inf where a stiff angle has gone past half a turn, and would count twice."""
+        offsets = y @ self.colouring + _features(angles) @ self.slopes
+        q = y.new_empty(len(y), len(self.soft) + len(self.stiff))
+        q[:, self.soft], q[:, self.stiff] = angles, offsets + self.centre
+        return q, torch.where(((offsets.abs() > math.pi) & self.periodic).any(1), -math.inf, self.log_det)

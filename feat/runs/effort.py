@@ -1,0 +1,80 @@
+"""How much to sample and to train. Everything follows from counts, never from the clock, so that a seed reproduces.
+
+A leg starts at level 0. If that cannot reach its error at a fair cost, the next level samples and trains more.
+"""
+
+import math
+from dataclasses import dataclass
+
+import networkx as nx
+import numpy as np
+import torch
+
+MAX_LEVEL = 3
+
+
+@dataclass(frozen=True)
+class Breadth:
+    """What runs at once: little on a CPU, and enough to fill a GPU."""
+
+    training_chains: int
+    held_out_chains: int
+    batch: int
+    frames: int  # the most that are trained on, at level 0
+
+    @staticmethod
+    def of(device: torch.device) -> "Breadth":
+        return Breadth(1024, 512, 4096, 200_000) if device.type == "cuda" else Breadth(48, 32, 256, 30_000)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    rungs: int
+    burn_in: int  # sweeps
+    production: int  # sweeps
+
+    @staticmethod
+    def of(graph: nx.Graph, rotors: np.ndarray, level: int) -> "Sampling":
+        """Effort grows with the slow motions: rotors larger than a methyl group, and rings that can pucker."""
+        puckering = sum(any(graph.degree[atom] == 4 for atom in ring) for ring in nx.cycle_basis(graph))
+        motions = int((rotors[:, 2:].sum(axis=1) > 3).sum()) + 3 * puckering
+        rungs = round(1 + 0.65 * math.sqrt(len(graph))) + level
+        return Sampling(rungs, (50 + 15 * motions) * 3**level, (100 + 30 * motions) * 3**level)
+
+
+@dataclass(frozen=True)
+class Learning:
+    width: int
+    depth: int
+    steps: int
+    rate: float
+
+    @staticmethod
+    def of(dim: int, level: int, near_gaussian: bool) -> "Learning":
+        """`near_gaussian`: whether the field only has to correct vibrations, with no basins left to tell apart."""
+        width = 64 if near_gaussian and dim <= 90 else 128 if dim <= 250 else 256
+        steps = 80 + 3 * dim if near_gaussian else 600 + 6 * dim
+        return Learning(width * 2 ** ((level + 1) // 2), 2 if near_gaussian else 3, steps * 3**level, 3e-3)
+
+
+def torsion_steps(angles: int, level: int) -> int:
+    return (80 + 20 * angles) * 2**level
+
+
+def path_steps(level: int, near_gaussian: bool) -> list[int]:
+    """The step counts to try, in order, until the overlap is `GOOD_OVERLAP`."""
+    return [2**k for k in range(2 if near_gaussian else 4, (6 if near_gaussian else 7) + (level + 1) // 2)]
+
+
+GOOD_OVERLAP = 0.8
+POOR_OVERLAP = 0.4  # below this, a better model is cheaper than many more paths
+
+
+def offers(overlap: float) -> int:
+    """Forward paths offered to each chain at each iteration: enough that it moves about every other time."""
+    return min(8, math.ceil(1.6 / max(overlap, 0.1)))
+
+
+def patience(level: int) -> int:
+    """The slices of paths that cost about as much as the next level's sampling and training."""
+    return 80 * 3**level

@@ -1,0 +1,65 @@
+"""Writes what a finished run leaves in its folder."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from feat.estimators.result import Result
+from feat.molecules import graph
+from feat.molecules.geometry import dihedrals
+from feat.molecules.torsions import named_torsions
+from feat.molecules.trajectory import write_frames
+from feat.report.page import render
+from feat.runs.outcome import Outcome
+from feat.states.state import MolecularState, State
+from feat.storage import atomic, write_atomic
+
+_PLOTTED_TORSIONS = 12
+
+
+def file_stem(index: int, name: str) -> str:
+    """A state's name as part of a file name, whatever it contains."""
+    return f"{index}-{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}"
+
+
+def _torsions(state: MolecularState, frames: Tensor) -> dict[str, np.ndarray]:
+    """The torsions worth plotting, in degrees: a peptide's named ones, or else those that move most."""
+    atoms: dict[str, Sequence[int]] = dict(named_torsions(state.molecule.topology))
+    bonds = graph.bond_graph(state.molecule)
+    if not (named := bool(atoms)):
+        found = [torsion for torsion in graph.torsions(bonds) if min(bonds.degree[i] for i in torsion) > 1]
+        atoms = {"-".join(map(str, torsion)): torsion for torsion in found or graph.torsions(bonds)}
+    if not atoms:
+        return {}
+    angles = dihedrals(frames, torch.tensor(list(atoms.values())))
+    shown = range(len(atoms)) if named else angles.mul(1j).exp().mean(0).abs().argsort()[:_PLOTTED_TORSIONS].tolist()
+    return {label: angles[:, k].rad2deg().numpy() for k, label in enumerate(atoms) if k in shown}
+
+
+def write_outputs(folder: Path, states: Mapping[str, State], outcomes: Sequence[Outcome], result: Result) -> None:
+    """Everything but result.json."""
+    stems = {name: file_stem(index, name) for index, name in enumerate(states)}
+    samples = {name: frames.flatten(0, 1) for outcome in outcomes for name, frames in outcome.samples.items()}
+    torsions = {}
+    for name, frames in samples.items():
+        state = states[name]
+        if isinstance(state, MolecularState):
+            write_frames(folder / "samples" / f"{stems[name]}.dcd", frames.numpy(), state.molecule)
+            torsions[name] = _torsions(state, frames)
+        else:
+            with atomic(folder / "samples" / f"{stems[name]}.npy") as path:
+                np.save(path, frames.numpy())
+    for outcome in outcomes:
+        stem = stems[outcome.leg.end]
+        with atomic(folder / "works" / f"{stem}.npz") as path:
+            np.savez(path, allow_pickle=False, **outcome.works)
+        if outcome.model:
+            weights = {name: tensor.cpu().contiguous().clone() for name, tensor in outcome.model.items()}
+            write_atomic(folder / "models" / f"{stem}.safetensors", safetensors.torch.save(weights))
+    training = {outcome.leg.end: outcome.losses for outcome in outcomes if outcome.losses is not None}
+    write_atomic(folder / "report.html", render(result, title=" → ".join(states), training=training, torsions=torsions))

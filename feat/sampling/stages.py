@@ -1,0 +1,100 @@
+"""The two stages of sampling: burn-in, which tunes the moves and forgets the start, and production."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from feat.core.task import Task
+from feat.errors import InputError
+from feat.sampling.replicas import Replicas
+
+SWEEPS_PER_SLICE = 10
+_SCATTER_SCALE = 0.04  # low enough for any ring to flip and any amide to turn
+_TOP_SCALE = 0.22
+
+
+class BurnIn(Task):
+    """Scatter the chains far above the top of the ladder, cool them onto their rungs, then tune steps and spacing.
+
+    Every chain thus starts from a conformer of its own, which does not depend on the input structure's.
+    """
+
+    def __init__(self, replicas: Replicas, sweeps: int) -> None:
+        super().__init__(max(10, sweeps // SWEEPS_PER_SLICE), replicas.generator)
+        self.replicas = replicas
+
+    def tensors(self) -> dict[str, Tensor]:
+        return self.replicas.tensors()
+
+    def hurry(self, used: float) -> None:
+        """Skip ahead, but never past the scattering: the chains may not yet be inside their region."""
+        if self.done > self._scattering:
+            self.done = max(self.done, min(int(used * self.slices), self.slices - 1))
+
+    @property
+    def _scattering(self) -> int:
+        return self.slices // 5
+
+    def work(self, index: int) -> None:
+        replicas, hot = self.replicas, self._scattering
+        if index == hot:
+            self._enter_region()
+        cooling = index < 3 * hot or bool(replicas.scales[0] != 1)
+        if not cooling and index % hot == 0:
+            self._respace()
+        replicas.adaptation.fill_(0.3 if cooling else 0.05)
+        ladder = _TOP_SCALE ** torch.linspace(0, 1, replicas.rungs, device=replicas.scales.device)
+        for sweep in range(SWEEPS_PER_SLICE):
+            if cooling:
+                cooled = (index + (sweep + 1) / SWEEPS_PER_SLICE - hot) / (2 * hot)
+                replicas.scales.copy_(ladder.clamp(max=_SCATTER_SCALE ** (1 - min(max(cooled, 0.0), 1.0))))
+                replicas.swap_losses.zero_()
+            replicas.sweep()
+
+    def _enter_region(self) -> None:
+        """Replace the replicas that have not found the region with copies of those that have."""
+        point = self.replicas.point
+        inside, lost = (point.outside == 0).nonzero()[:, 0], (point.outside != 0).nonzero()[:, 0]
+        if not len(inside):
+            raise InputError(
+                f"The region is empty: none of {len(lost)} searches found a structure inside all of its windows (the "
+                f"best missed by {float(point.outside.min().rad2deg()):.0f}°). Check the windows and their atoms; "
+                "rings, stereocentres and double bonds limit what a torsion can do."
+            )
+        donors = inside[torch.arange(len(lost), device=lost.device) % len(inside)]
+        for tensor in point:
+            tensor[lost] = tensor[donors]
+
+    def _respace(self) -> None:
+        """Move the inner rungs so that all neighbours swap equally often."""
+        replicas = self.replicas
+        if replicas.swap_losses.sum() > 0:
+            barrier = np.cumsum([0.0, *(replicas.swap_losses + 1e-3).tolist()])
+            logs = np.interp(np.linspace(0, barrier[-1], replicas.rungs), barrier, replicas.scales.log().tolist())
+            replicas.scales.copy_(torch.as_tensor(logs).exp())
+        replicas.swap_losses.zero_()
+
+
+class Production(Task):
+    """Run frozen moves, and keep the first rung's frames: one in every `stride` sweeps."""
+
+    def __init__(self, replicas: Replicas, frames_per_chain: int, stride: int) -> None:
+        self._per_slice = max(1, SWEEPS_PER_SLICE // stride)
+        super().__init__(-(-frames_per_chain // self._per_slice), replicas.generator)
+        self.replicas, self.stride = replicas, stride
+        self._frames = replicas.cold.x.new_zeros(self.slices * self._per_slice, *replicas.cold.x.shape)
+
+    @property
+    def frames(self) -> Tensor:
+        """(frames, chains, atoms, 3)"""
+        return self._frames[: self.done * self._per_slice]
+
+    def tensors(self) -> dict[str, Tensor]:
+        return self.replicas.tensors() | {"frames": self.frames}
+
+    def work(self, index: int) -> None:
+        self.replicas.adaptation.zero_()
+        for frame in self._frames[index * self._per_slice : (index + 1) * self._per_slice]:
+            for _ in range(self.stride):
+                self.replicas.sweep()
+            frame.copy_(self.replicas.cold.x)

@@ -1,0 +1,127 @@
+"""Where paths start: equilibrium samples of a state that no map or network has seen."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from feat.sampling.replicas import Replicas
+from feat.states.space import Energy
+
+_WARM_UP = 0.2  # the share of each chain's start that is left out of the estimate
+
+
+class Starts(ABC):
+    """A supply of batches of equal size. The batch in `x` is replaced in place."""
+
+    x: Tensor
+    movable = False  # whether this is a set of Markov chains, which `resample` may move
+
+    @abstractmethod
+    def advance(self, iteration: int) -> bool:
+        """Move on to the batch of this iteration; False if the supply has run out."""
+
+    @abstractmethod
+    def arrange(self, works: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Works (iterations, batch) as the estimators want them: in order of time, with their chains if they have any."""
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {}
+
+    def surcharge(self, x: Tensor, works: Tensor) -> Tensor:
+        """What the state's true energy adds, in kT, to the one that steered the paths which ended at x."""
+        return torch.zeros_like(works)
+
+    def own_surcharge(self) -> Tensor | float:
+        return 0.0
+
+    def adopt(self, x: Tensor, surcharge: Tensor) -> None:
+        """Move the chains to x, if `movable`."""
+        raise NotImplementedError
+
+
+class StoredStarts(Starts):
+    """The user's own samples, each used once, in an order that covers the whole series from the first batch on."""
+
+    def __init__(self, samples: Tensor, batch: int) -> None:
+        batch = math.ceil(len(samples) / math.ceil(len(samples) / batch))
+        self._order = np.random.default_rng(0).permutation(len(samples))
+        self._samples, self.x = samples, samples[:batch].clone()
+
+    def advance(self, iteration: int) -> bool:
+        start = iteration * len(self.x)
+        if start < len(self._order):  # the last batch is filled up with repeats, which `arrange` leaves out
+            self.x.copy_(self._samples[self._order.take(range(start, start + len(self.x)), mode="wrap")])
+        return start < len(self._order)
+
+    def arrange(self, works: np.ndarray) -> tuple[np.ndarray, None]:
+        used = self._order[: works.size]
+        return works.ravel()[: len(used)][used.argsort()], None
+
+
+class ChainStarts(Starts):
+    """The first rungs of independent replica-exchange chains."""
+
+    movable = True
+
+    def __init__(self, replicas: Replicas) -> None:
+        self.replicas, self.x = replicas, replicas.cold.x
+        replicas.adaptation.zero_()
+
+    def advance(self, iteration: int) -> bool:
+        self.replicas.sweep()
+        return True
+
+    def arrange(self, works: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        kept = works[warm_up(len(works)) :]
+        return kept.T.ravel(), np.arange(kept.shape[1]).repeat(len(kept))
+
+    def tensors(self) -> dict[str, Tensor]:
+        return self.replicas.tensors()
+
+    def adopt(self, x: Tensor, surcharge: Tensor) -> None:
+        self.replicas.move_cold(x)
+
+
+class CorrectedStarts(ChainStarts):
+    """Chains of a state whose true energy is slow: one more rung below the ladder, which moves by swaps alone.
+
+    `correction` is the true energy less the ladder's, in kT. It is called once for each chain and iteration.
+    """
+
+    def __init__(self, replicas: Replicas, correction: Energy) -> None:
+        super().__init__(replicas)
+        self._correction, self.x = correction, replicas.cold.x.clone()
+        self._own = correction(self.x)
+
+    def advance(self, iteration: int) -> bool:
+        self.replicas.sweep()
+        guide, generator = self.replicas.cold.x.clone(), self.replicas.generator
+        offered = self._correction(guide)
+        swap = torch.rand(len(guide), generator=generator, device=guide.device).log() < self._own - offered
+        self.replicas.move_cold(torch.where(swap[:, None, None], self.x, guide))
+        self.adopt(torch.where(swap[:, None, None], guide, self.x), torch.where(swap, offered, self._own))
+        return True
+
+    def tensors(self) -> dict[str, Tensor]:
+        return super().tensors() | {"true_x": self.x, "correction": self._own}
+
+    def surcharge(self, x: Tensor, works: Tensor) -> Tensor:
+        surcharge, matters = torch.zeros_like(works), works < math.inf
+        if matters.any():
+            surcharge[matters] = self._correction(x[matters])
+        return surcharge
+
+    def own_surcharge(self) -> Tensor:
+        return self._own
+
+    def adopt(self, x: Tensor, surcharge: Tensor) -> None:
+        self.x.copy_(x)
+        self._own.copy_(surcharge)
+
+
+def warm_up(iterations: int) -> int:
+    """How many of a chain's first iterations do not count."""
+    return int(_WARM_UP * iterations)

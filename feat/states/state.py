@@ -1,0 +1,190 @@
+"""`State`: what the user describes, checked, and independent of any device."""
+
+import hashlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openmm
+import openmm.app
+import torch
+from torch import Tensor
+
+from feat.errors import InputError
+from feat.molecules import checks
+from feat.molecules.files import load_molecule
+from feat.molecules.graph import Window
+from feat.molecules.molecule import Molecule
+from feat.molecules.trajectory import read_frames
+from feat.readers.units import GAS_CONSTANT
+from feat.states.contract import check_energy
+from feat.states.region import read_region
+from feat.states.space import Energy
+
+MAX_TEMPERATURE = 5000.0
+MIN_SAMPLES = 100
+MAX_DIMENSION = 2000
+
+Region = Sequence[Mapping[str, Any]]
+
+
+class State(ABC):
+    """A distribution exp(−u(x)) whose free energy f = −ln ∫ exp(−u) dx is wanted. Build one with a `from_` method."""
+
+    name: str | None
+
+    @abstractmethod
+    def identity(self) -> dict[str, str]:
+        """What defines the state, key by key, so that a stored run can say what has changed."""
+
+    @staticmethod
+    def from_openmm(
+        system: openmm.System,
+        positions: Any,
+        temperature: Any = 300.0,
+        topology: openmm.app.Topology | None = None,
+        *,
+        region: Region = (),
+        trajectory: str | Path | None = None,
+        potential: Energy | None = None,
+        name: str | None = None,
+    ) -> "MolecularState":
+        """One flexible molecule in open space.
+
+        Args:
+            system: without constraints, virtual sites or a periodic box.
+            positions: one structure, as a Quantity or in nm. It fixes the configuration of stereocentres and double
+                bonds, and nothing else.
+            temperature: a Quantity, or in K.
+            topology: names the atoms; needed for named torsions.
+            region: windows that all hold, such as `[{"torsion": "phi", "degrees": [0, 120]}]`.
+            trajectory: a file of the user's own samples, in any format that mdtraj reads.
+            potential: a better energy than the System's: a torch function from positions (n, atoms, 3) in nm to
+                energies (n,) in kJ/mol. The System then only guides the search, and `potential` is called sparingly.
+            name: what results call this state.
+        """
+        molecule = checks.from_openmm(system, positions, topology)
+        return MolecularState.build(molecule, temperature, region, trajectory, potential, name)
+
+    @staticmethod
+    def from_files(
+        topology: str | Path,
+        coordinates: str | Path | None = None,
+        *,
+        temperature: Any = 300.0,
+        region: Region = (),
+        trajectory: str | Path | None = None,
+        potential: Energy | None = None,
+        name: str | None = None,
+        **options: Any,
+    ) -> "MolecularState":
+        """A molecule from AMBER, PDB, GROMACS, CHARMM or OpenMM files. The rest is as in `from_openmm`.
+
+        `options` are `solvent`, `forcefield`, `parameters`, `include_dir` and `polar_solvation`, as in a job file.
+        """
+        molecule = load_molecule(topology, coordinates, **options)
+        return MolecularState.build(molecule, temperature, region, trajectory, potential, name)
+
+    @staticmethod
+    def from_energy(u: Energy, samples: Any, *, name: str | None = None) -> "FunctionState":
+        """A torch function u from (n, d) to (n,), in kT, and equilibrium samples (m, d) in the order they were drawn."""
+        try:
+            x = torch.as_tensor(samples).detach()
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"The samples must be an array of numbers of shape (m, d): {error}") from error
+        if x.ndim != 2 or not x.is_floating_point() or not 0 < x.shape[1] <= MAX_DIMENSION:
+            raise InputError(
+                f"The samples must be floating-point numbers of shape (m, d), with d up to {MAX_DIMENSION}; "
+                f"these are {x.dtype} of shape {tuple(x.shape)}."
+            )
+        if len(x) < (needed := max(MIN_SAMPLES, 4 * x.shape[1])):
+            raise InputError(
+                f"{len(x)} samples are too few to train on some and test on the rest. Give {needed} or more."
+            )
+        if not bool(x.isfinite().all()):
+            raise InputError(f"Sample {int((~x.isfinite()).nonzero()[0, 0])} is not finite.")
+        check_energy(u, x[:: len(x) // 32])
+        return FunctionState(u, x.clone(), name)
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def _probed(values: Tensor) -> str:
+    """A function is known by a few of its values, rounded so that another machine's arithmetic gives the same."""
+    return " ".join(f"{value:.5g}" for value in values.detach().tolist())
+
+
+@dataclass(frozen=True, eq=False)
+class FunctionState(State):
+    energy: Energy
+    samples: Tensor
+    name: str | None = None
+
+    def identity(self) -> dict[str, str]:
+        samples = _digest(self.samples.double().cpu().numpy().tobytes())
+        return {"samples": samples, "energy": _probed(self.energy(self.samples[:3]))}
+
+
+@dataclass(frozen=True, eq=False)
+class MolecularState(State):
+    molecule: Molecule
+    temperature: float
+    region: tuple[Window, ...] = ()
+    frames: np.ndarray | None = None
+    potential: Energy | None = None
+    name: str | None = None
+
+    @classmethod
+    def build(
+        cls,
+        molecule: Molecule,
+        temperature: Any,
+        region: Region,
+        trajectory: str | Path | None,
+        potential: Energy | None,
+        name: str | None,
+    ) -> "MolecularState":
+        kelvin, windows = _kelvin(temperature), read_region(region, molecule.topology)
+        if potential is not None:
+            shaken = molecule.positions + np.random.default_rng(0).normal(0, 0.002, (8, *molecule.positions.shape))
+            check_energy(potential, torch.as_tensor(shaken, dtype=torch.get_default_dtype()), step=0.1)
+        frames = None if trajectory is None else read_frames(trajectory, molecule)
+        return cls(molecule, kelvin, windows, frames, potential, name)
+
+    @property
+    def kt(self) -> float:
+        """In kJ/mol."""
+        return GAS_CONSTANT * self.temperature
+
+    def identity(self) -> dict[str, str]:
+        molecule = self.molecule
+        forces = openmm.XmlSerializer.serialize(molecule.system).split("<Forces>")[-1]
+        start = torch.as_tensor(molecule.positions, dtype=torch.get_default_dtype())[None]
+        return {
+            "topology": _digest(repr([(a.name, a.residue.name) for a in molecule.topology.atoms()]).encode()),
+            "force field or solvent": _digest(forces.encode()),
+            "coordinates": _digest(molecule.positions.round(6).tobytes()),
+            "temperature": f"{self.temperature:g}",
+            "region": "; ".join(str(window) for window in self.region),
+            "trajectory": "" if self.frames is None else _digest(self.frames.tobytes()),
+            "potential": "" if self.potential is None else _probed(self.potential(start)),
+        }
+
+
+def _kelvin(temperature: Any) -> float:
+    try:
+        is_quantity = isinstance(temperature, openmm.unit.Quantity)
+        kelvin = float(temperature.value_in_unit(openmm.unit.kelvin) if is_quantity else temperature)
+    except (TypeError, ValueError):
+        kelvin = math.nan
+    if not 0 < kelvin <= MAX_TEMPERATURE:
+        raise InputError(
+            f"The temperature must be in kelvin, above 0 and up to {MAX_TEMPERATURE:g}, not {temperature}."
+        )
+    return kelvin

@@ -1,0 +1,24 @@
+"""Small helpers for training data."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+_CHUNK = 8192
+
+
+def draw(batch: int, generator: torch.Generator, *tables: Tensor) -> list[Tensor]:
+    """The same random rows of each table."""
+    rows = torch.randint(len(tables[0]), (batch,), generator=generator, device=generator.device)
+    return [table.index_select(0, rows) for table in tables]
+
+
+def in_batches(function: Callable[..., Tensor], *tables: Tensor) -> Tensor:
+    """`function` over the tables' rows, a few thousand at a time."""
+    return torch.cat([function(*chunks) for chunks in zip(*(table.split(_CHUNK) for table in tables), strict=True)])
+
+
+def tamed(score: Tensor) -> Tensor:
+    """A score with its singularities cut off. Scores only steer paths, so this can cost variance but never bias."""
+    return score.nan_to_num(0.0).clamp(-1e4, 1e4)

@@ -1,0 +1,123 @@
+"""One-sided FEAT: from a normalised reference to a state, so that the works give its absolute free energy."""
+
+import copy
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from feat.core.paths import Fields, GaussianKernels, walk
+from feat.learning.circles import harmonics
+from feat.learning.interpolants import End, OneSided
+from feat.learning.maps import GaussianMap
+from feat.learning.networks import FieldNetwork
+from feat.learning.torsions import TorsionModel
+from feat.states.space import Space
+from feat.transport.batches import draw, in_batches, tamed
+
+_EPSILON = 0.3
+_ORDERS = 3  # of the soft torsions' Fourier features
+_HINT_NORM = 10.0  # a hint saturates here, so that a clash cannot throw a path
+
+
+def _gaussian_energy(z: Tensor) -> Tensor:
+    return z.double().square().sum(1) / 2 + z.shape[1] * math.log(2 * math.pi) / 2
+
+
+class OneSidedTransport(nn.Module):
+    """The soft torsions come from an exact density; given them, a path carries a Gaussian to all other coordinates.
+
+    The network is told the state's true excess score at the path's best guess of its end point. Contacts between
+    distant atoms depend on many coordinates at once, and are far cheaper to look up than to learn.
+    """
+
+    def __init__(self, space: Space, q: Tensor, soft: Tensor, width: int, depth: int, seed: int) -> None:
+        """Fit the closed-form parts to samples q; the networks start at zero."""
+        super().__init__()
+        self.space, self.steps = space, 0
+        generator = torch.Generator().manual_seed(seed)
+        self.map = GaussianMap(q, space.periodic, soft)
+        self.dim = len(self.map.stiff)
+        self.torsions = TorsionModel(q[:, self.map.soft], width, generator)
+        features = 2 * _ORDERS * self.torsions.count + self.dim + 1
+        self.network = FieldNetwork(self.dim, features, OneSided.heads, width, depth, generator)
+        self.to(q.device)
+
+    def closed_form(self) -> "OneSidedTransport":
+        """The same map without anything learned: independent torsions, and no path."""
+        twin = copy.deepcopy(self, {id(self.space): self.space})
+        for parameter in twin.torsions.head.parameters():
+            parameter.detach().zero_()
+        twin.steps = 0
+        return twin
+
+    def use_steps(self, steps: int) -> None:
+        times = torch.linspace(0, 1, steps + 1, dtype=torch.float64)
+        self.steps = steps
+        self._kernels: list[GaussianKernels] = [
+            OneSided.kernels(grid, _EPSILON).to(self.map.soft.device) for grid in (times, times.flip(0))
+        ]
+
+    def _excess(self, origin: Tensor, y: Tensor) -> Tensor:
+        """∇ ln p(y) + y at fixed torsions; `origin` is q at y = 0."""
+        score = self.space.score(torch.addmm(origin, y, self.map.jacobian))
+        return tamed(torch.addmm(y, score, self.map.jacobian.T))
+
+    def _given(self, angles: Tensor) -> tuple[Tensor, Tensor]:
+        """What stays fixed along a path: q at y = 0, and the torsions' features."""
+        origin, _ = self.map.decode(angles, angles.new_zeros(len(angles), self.dim))
+        return origin.float(), harmonics(angles.float(), _ORDERS)
+
+    def _field(self, origin: Tensor, features: Tensor) -> Fields:
+        def field(x: Tensor, t: Tensor) -> Tensor:
+            hint = self._excess(origin, x * (math.pi / 2 * t[:, None]).sin())
+            shrink = (1 + hint.square().sum(1, keepdim=True) / _HINT_NORM**2).rsqrt()
+            hint = hint * shrink
+            return self.network(x, t, torch.cat([features, hint, 3 * (1 - shrink)], dim=1), hint)
+
+        return field
+
+    def torsion_loss(self, q: Tensor, batch: int, generator: torch.Generator) -> Callable[[], Tensor]:
+        angles = q[:, self.map.soft].float()
+        return lambda: -self.torsions.log_density(*draw(batch, generator, angles)).mean()
+
+    def field_loss(self, q: Tensor, batch: int, generator: torch.Generator) -> Callable[[], Tensor]:
+        angles, white = self.map.encode(q)
+        samples, (origins, features) = white.float(), self._given(angles)
+        excesses = in_batches(self._excess, origins, samples)
+        roughness = excesses.square().mean(0)
+
+        def loss() -> Tensor:
+            y, excess, origin, feature = draw(batch, generator, samples, excesses, origins, features)
+            z = torch.randn(y.shape, generator=generator, device=y.device)
+            t = 1 - torch.rand(batch, generator=generator, device=y.device) ** 1.5  # detail appears late
+            x, target, scale = OneSided.example(End(y, excess, roughness), z, t)
+            return (scale * self._field(origin, feature)(x, t) - target).square().sum((1, 2)).mean()
+
+        return loss
+
+    def _walk(self, y: Tensor, angles: Tensor, direction: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        if not self.steps:
+            return y, y.new_zeros(len(y), dtype=torch.float64)
+        onward, back = self._kernels[::direction]
+        return walk(y.float(), self._field(*self._given(angles)), onward, back, generator)
+
+    @torch.no_grad()
+    def forward_paths(self, n: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """The works of n paths from the reference, and the configurations at which they end."""
+        angles, log_density = self.torsions.sample(n, generator)
+        z = torch.randn(n, self.dim, generator=generator, device=generator.device)
+        y, log_ratio = self._walk(z, angles, 1, generator)
+        q, log_det = self.map.decode(angles, y.double())
+        u, x = self.space.energy(q)
+        return u - log_det - _gaussian_energy(z) + log_density + log_ratio, x
+
+    @torch.no_grad()
+    def reverse_paths(self, x: Tensor, generator: torch.Generator) -> Tensor:
+        """The works of paths from the configurations x to the reference."""
+        q = self.space.to_internal(x)
+        angles, y = self.map.encode(q)
+        z, log_ratio = self._walk(y, angles, -1, generator)
+        u, _ = self.space.energy(q)
+        return _gaussian_energy(z) - self.torsions.log_density(angles) - u + self.map.log_det + log_ratio
