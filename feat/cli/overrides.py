@@ -1,0 +1,119 @@
+"""Hydra's overrides, applied to a job.
+
+Hydra parses them, but never composes the job: its composition resolves `${...}`, follows `defaults` and `hydra`
+sections, and lets `+key=` pass the schema, none of which a job file from someone else should be able to ask for.
+"""
+
+import copy
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from feat.cli import schema
+from feat.cli.schema import Job
+from feat.errors import InputError
+
+MAX_JOBS = 10_000
+# A value with none of the grammar's punctuation is its own text. So output=007 and output=données/seed=1 work
+# without quotes, and the usual command does not wait for Hydra to load.
+_PLAIN = re.compile(r"(\+{0,2})([^=~+@]+)=([^,\[\]{}()'\"\\]+)")
+
+
+@dataclass(frozen=True)
+class Override:
+    key: str
+    value: Any
+    text: str
+    """The value as Hydra writes it."""
+    adds: bool = False
+    deletes: bool = False
+
+
+def parse(argument: str) -> list[Override]:
+    """One override, or the alternatives of a sweep."""
+    if plain := _PLAIN.fullmatch(argument):
+        prefix, key, text = plain.groups()
+        return [Override(key, None if text.lower() == "null" else text, text, adds=bool(prefix))]
+
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.errors import HydraException
+
+    parser = OverridesParser.create()
+    try:
+        (parsed,) = parser.parse_overrides([argument])
+        choices = [parsed]
+        if parsed.is_sweep_override():
+            texts = list(islice(parsed.sweep_string_iterator(), MAX_JOBS + 1))
+            if not 0 < len(texts) <= MAX_JOBS:
+                raise InputError(f"{argument} must give from 1 to {MAX_JOBS:,} values.")
+            choices = parser.parse_overrides([f"{parsed.get_key_element()}={text}" for text in texts])
+    except HydraException as error:
+        raise InputError(
+            f"Cannot read the override {argument!r} ({str(error).splitlines()[0]}). Write key=value, key=[a,b] or, "
+            "for a sweep, key=a,b. Text with commas, brackets or quotes goes in quotes: \"key='text'\"."
+        ) from error
+    adds, deletes = parsed.is_add() or parsed.is_force_add(), parsed.is_delete()
+    return [Override(c.key_or_group, c.value(), c.get_value_element_as_str(), adds, deletes) for c in choices]
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _merged(old.get(key), value) for key, value in new.items()}
+    return copy.deepcopy(new)
+
+
+def _slot(node: Any, part: str, key: str) -> Any:
+    if isinstance(node, dict):
+        return part
+    if isinstance(node, list) and part.isdecimal() and int(part) < len(node):
+        return int(part)
+    raise InputError(f"Unknown key {key!r}: the job has nothing called {part} there.")
+
+
+def _apply(job: Job, override: Override) -> None:
+    *parents, last = override.key.split(".")
+    node: Any = job
+    for part in parents:
+        slot = _slot(node, part, override.key)
+        if isinstance(node, dict) and node.get(slot) is None:
+            node[slot] = {}
+        node = node[slot]
+    slot = _slot(node, last, override.key)
+    if not override.deletes:
+        node[slot] = _merged(node.get(slot) if isinstance(node, dict) else node[slot], override.value)
+    elif isinstance(node, dict) and slot not in node:
+        raise InputError(f"Cannot delete {override.key}: the job does not set it.")
+    else:
+        del node[slot]
+
+
+def applied(job: Job, overrides: Sequence[Override]) -> Job:
+    """The job with the overrides in, checked. Their paths start from the working directory."""
+    for override in overrides:
+        states, job = job.get("states", {}), copy.deepcopy(job)
+        _apply(job, override)
+        job = schema.typed(job, Path.cwd())
+        if not override.adds and (new := [name for name in job.get("states", {}) if name not in states]):
+            raise InputError(
+                f"The job has no state {new[0]!r}; it has {', '.join(states) or 'none'}. "
+                f"To add one, write +{override.key}={override.text}."
+            )
+    schema.state_arguments(job)
+    for section, _, key in (override.key.partition(".") for override in overrides):
+        if section == "molecule" and all(key in state for state in job["states"].values()):
+            raise InputError(f"molecule.{key} would do nothing: every state sets its own. Use states.NAME.{key}.")
+    return job
+
+
+def written(key: str, text: str) -> str:
+    """The override that sets `key` to exactly this text."""
+    return f"{key}={text if _PLAIN.fullmatch(f'{key}={text}') else quoted(text)}"
+
+
+def quoted(text: str) -> str:
+    from hydra.core.override_parser.types import Quote, QuotedString
+
+    return QuotedString(text, Quote.single).with_quotes()

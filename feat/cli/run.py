@@ -1,0 +1,60 @@
+"""`feat run`: a free energy from a job file or a packaged experiment."""
+
+import argparse
+import json
+import shlex
+import sys
+from pathlib import Path
+
+from feat.cli import overrides, plan
+from feat.cli.execute import execute
+from feat.cli.schema import Job
+from feat.cli.signals import Interrupted, stopping_on
+
+_EXAMPLES = """examples:
+  feat run experiment=aldp_conformers
+  feat run job.yaml seed=1 molecule.temperature=310 output=runs/warm
+  feat run -m job.yaml seed=0,1,2 hydra/launcher=submitit_slurm
+
+The same command with the same output resumes a run that was stopped.
+Exit status: 0 a result, 2 bad input, 3 no trustworthy estimate."""
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="feat run",
+        description="Compute a free energy from a job file or a packaged experiment.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("words", nargs="*", metavar="JOB.yaml | KEY=VALUE", help="a job file, then Hydra overrides")
+    parser.add_argument("--json", action="store_true", help="print the result record, in kT, and nothing else")
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    given = _parser().parse_intermixed_args(arguments)
+    request = plan.read_request(given.words)
+    return _run(plan.single_job(request), arguments, given.json)
+
+
+def _run(job: Job, arguments: list[str], as_json: bool) -> int:
+    folder = Path(job["output"])
+    shown = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+    try:
+        with stopping_on():
+            result = execute(job)
+    except Interrupted as stop:
+        print(f"feat run: {stop}; its work is saved. Resume with: {_resume(arguments, shown)}", file=sys.stderr)
+        return stop.status
+
+    from feat.report.summary import summary
+
+    print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else summary(result))
+    print(f"\nResults are in {shown}; open report.html there.", file=sys.stderr if as_json else sys.stdout)
+    return 3 if result.verdict == "unreliable" else 0
+
+
+def _resume(arguments: list[str], folder: Path) -> str:
+    kept = [word for word in arguments if not word.lstrip("+").startswith("output=")]
+    return shlex.join(["feat", "run", *kept, overrides.written("output", str(folder))])
