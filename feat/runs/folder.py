@@ -1,12 +1,14 @@
 """The run folder: who owns it, which job it holds, and whether that job is finished. See docs/run-folder.md."""
 
 import json
+import logging
 import platform
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import metadata
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -17,19 +19,37 @@ from feat.errors import InputError
 from feat.estimators.result import Result
 from feat.storage import write_atomic
 
+log = logging.getLogger(__name__)
+
 FORMAT = 1
-RECORD, RESULT = "run.json", "result.json"
+RECORD, RESULT, SWEEP = "run.json", "result.json", "sweep.json"
+_FIELDS: dict[str, type] = {"job": dict, "status": str, "seconds": Real, "target_error": Real, "max_minutes": Real}
 _OURS = (RESULT, "report.html", "config.yaml", "works", "samples", "models", "stages")
 
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
         record = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {error}.") from error
-    if not isinstance(record, dict) or record.get("format") != FORMAT:
-        raise InputError(f"{path} is not in format {FORMAT}, the one that feat {__version__} reads. Upgrade feat.")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged ({error}).") from error
+    if not isinstance(record, dict) or "format" not in record:
+        raise InputError(f"{path} was not written by feat.")
+    if record["format"] != FORMAT:
+        raise InputError(f"{path} has format {record['format']!r}, and feat {__version__} reads format {FORMAT}.")
     return record
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    record = read_json(folder / RECORD)
+    if wrong := [key for key, kind in _FIELDS.items() if not isinstance(record.get(key), kind)]:
+        raise InputError(f"{folder / RECORD} is damaged (its {wrong[0]!r} is missing or wrong).")
+    return record
+
+
+def read_result(folder: Path) -> Result:
+    return Result.from_dict(read_json(folder / RESULT))
 
 
 def write_json(path: Path, record: dict[str, Any]) -> None:
@@ -48,26 +68,44 @@ class RunFolder:
 
     def __init__(self, path: Path, job: dict[str, Any]) -> None:
         self.path, self._began, self._writing = path, time.monotonic(), threading.Lock()
-        if (path / RECORD).exists():
-            self._record = read_json(path / RECORD)
-            stored = self._record.get("job", {})
-            if changed := [key for key in {**stored, **job} if stored.get(key) != job.get(key)]:
-                raise InputError(
-                    f"{path} holds another job: {changed[0]} was {stored.get(changed[0])!r} and is now "
-                    f"{job.get(changed[0])!r}. Only target_error and max_minutes may change. Give a new output folder."
-                )
-        elif taken := [name for name in _OURS if (path / name).exists()]:
-            raise InputError(f"{path} already has a {taken[0]} that is not from a run of this job. Give a new folder.")
-        else:
-            self._record = {"format": FORMAT, "job": job, "status": "new", "seconds": 0.0}
+        job = json.loads(json.dumps(job))  # as it will read back
+        self._record = self._earlier_record(job) or {"format": FORMAT, "job": job, "status": "new", "seconds": 0.0}
         self.earlier_seconds = float(self._record["seconds"])
+
+    def _earlier_record(self, job: dict[str, Any]) -> dict[str, Any] | None:
+        """The record to go on from, or None if the folder is free."""
+        path = self.path
+        taken = [name for name in _OURS if (path / name).exists()]
+        if not (path / RECORD).exists():
+            if taken:
+                raise InputError(
+                    f"{path} already has a {taken[0]} that is not from a run of this job. Give a new output folder."
+                )
+            return None
+        try:
+            record = read_record(path)
+        except InputError as error:
+            raise InputError(f"{error} Without it the folder's job is unknown. Give a new output folder.") from error
+        if record["status"] == "failed" and set(taken) <= {"config.yaml"}:
+            return None  # nothing was computed, so the corrected job may have the folder
+        stored = record["job"]
+        if changed := [key for key in stored | job if stored.get(key) != job.get(key)]:
+            raise InputError(
+                f"{path} holds another job: {changed[0]} was {stored.get(changed[0])!r} and is now "
+                f"{job.get(changed[0])!r}. Only target_error and max_minutes may change. Give a new output folder."
+            )
+        return record
 
     def stored_result(self, target_error: float, max_minutes: float) -> Result | None:
         """The result, if the job is finished and these limits ask for nothing more."""
         record = self._record
         if record["status"] != "finished" or not (self.path / RESULT).exists():
             return None
-        result = Result.from_dict(read_json(self.path / RESULT))
+        try:
+            result = read_result(self.path)
+        except InputError as error:
+            log.warning("%s The result is made again from the saved stages.", error)
+            return None
         settled = result.target_reached and result.verdict == "reliable"
         if target_error < record["target_error"] or (max_minutes > record["max_minutes"] and not settled):
             return None
@@ -82,16 +120,35 @@ class RunFolder:
     @contextmanager
     def running(self, **settings: Any) -> Iterator[None]:
         """Mark the job as under way, and then as finished, interrupted or failed."""
+        self._check_resumable(settings.get("device"))
+        for name in _OURS:
+            for partial in (self.path / name).glob("**/.writing-*"):  # left by a process that was killed
+                partial.unlink(missing_ok=True)
         self.note(status="running", message=None, versions=_versions(), **settings)
         try:
             yield
         except BaseException as error:
-            status = "failed" if isinstance(error, Exception) else "interrupted"
-            try:
-                self.note(status=status, message=str(error) or None)
-            finally:
-                raise error from error.__cause__
+            with suppress(InputError):  # on a full disk, the first error is the one to show
+                self.note(
+                    status="failed" if isinstance(error, Exception) else "interrupted", message=str(error) or None
+                )
+            raise
         self.note(status="finished")
+
+    def _check_resumable(self, device: str | None) -> None:
+        if self._record["status"] == "new":
+            return
+        if (version := self._record.get("versions", {}).get("feat")) != __version__:
+            raise InputError(
+                f"{self.path} was begun by feat {version}, whose checkpoints feat {__version__} cannot go on from. "
+                "Use that version, or give a new output folder."
+            )
+        if (before := self._record.get("device")) != device:
+            log.warning(
+                "%s last ran on %s. Stages saved there are kept, but not used on %s.", self.path, before, device
+            )
+        else:
+            log.info("Resuming %s after %.0f s of work.", self.path, self.earlier_seconds)
 
 
 @contextmanager
@@ -102,6 +159,8 @@ def held(path: Path, job: dict[str, Any]) -> Iterator[RunFolder]:
         lock = filelock.FileLock(path / ".lock").acquire(timeout=0)
     except filelock.Timeout as error:
         raise InputError(f"Another process is running in {path}. Wait for it, or give a new output folder.") from error
+    except NotImplementedError as error:
+        raise InputError(f"The file system of {path} has no file locks. Give an output folder on another.") from error
     except OSError as error:
         raise InputError(f"Cannot use {path} as the output folder: {error.strerror or error}.") from error
     with lock:
