@@ -33,4 +33,7 @@ def main(arguments: list[str] | None = None) -> int:
     except InputError as error:
         print(f"feat {command}: {error}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        print(f"feat {command}: stopped.", file=sys.stderr)
+        return 130
     return status

@@ -94,3 +94,9 @@ def sweep_jobs(request: Request) -> list[Job]:
             raise InputError(f"The sweep has the job {folder.name} twice. Give each value and each job file once.")
         jobs[folder] = job | {"output": str(folder)}
     return list(jobs.values())
+
+
+def folder_of(job: Job) -> Path:
+    """The job's output folder, from the working directory if it lies below that."""
+    folder = Path(job["output"])
+    return folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder

@@ -10,6 +10,7 @@ from feat.cli import overrides, plan
 from feat.cli.execute import execute
 from feat.cli.schema import Job
 from feat.cli.signals import Interrupted, stopping_on
+from feat.errors import InputError
 
 _EXAMPLES = """examples:
   feat run experiment=aldp_conformers
@@ -28,6 +29,8 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("words", nargs="*", metavar="JOB.yaml | KEY=VALUE", help="a job file, then Hydra overrides")
+    parser.add_argument("-m", "--multirun", action="store_true", help="run every combination of the values given")
+    parser.add_argument("--config-dir", type=Path, metavar="DIR", help="a folder with your hydra/launcher/NAME.yaml")
     parser.add_argument("--json", action="store_true", help="print the result record, in kT, and nothing else")
     return parser
 
@@ -35,23 +38,28 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: list[str]) -> int:
     given = _parser().parse_intermixed_args(arguments)
     request = plan.read_request(given.words)
+    if given.config_dir and not request.hydra:
+        raise InputError("--config-dir holds launchers for a sweep. Choose one with -m hydra/launcher=NAME.")
+    if given.multirun:
+        from feat.cli.sweep import run_sweep
+
+        return run_sweep(plan.sweep_jobs(request), request.hydra, given.config_dir, given.json)
     return _run(plan.single_job(request), arguments, given.json)
 
 
 def _run(job: Job, arguments: list[str], as_json: bool) -> int:
-    folder = Path(job["output"])
-    shown = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+    folder = plan.folder_of(job)
     try:
         with stopping_on():
             result = execute(job)
     except Interrupted as stop:
-        print(f"feat run: {stop}; its work is saved. Resume with: {_resume(arguments, shown)}", file=sys.stderr)
+        print(f"feat run: {stop}; its work is saved. Resume with: {_resume(arguments, folder)}", file=sys.stderr)
         return stop.status
 
     from feat.report.summary import summary
 
     print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else summary(result))
-    print(f"\nResults are in {shown}; open report.html there.", file=sys.stderr if as_json else sys.stdout)
+    print(f"\nResults are in {folder}; open report.html there.", file=sys.stderr if as_json else sys.stdout)
     return 3 if result.verdict == "unreliable" else 0
 
 

@@ -1,0 +1,102 @@
+"""`feat run -m`: many jobs, one after another here or through a Hydra launcher, and then their report."""
+
+import os
+import shlex
+import signal
+import sys
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from feat.cli import plan, report
+from feat.cli.execute import execute
+from feat.cli.schema import Job
+from feat.cli.signals import Interrupted, stopping_on
+from feat.errors import InputError
+from feat.runs.folder import FORMAT, SWEEP, write_json
+from feat.runs.gather import Skipped, gather
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+    status: int
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def _mark(job: Job, message: str | None) -> None:
+    """Leave a trace for `feat report`, even of a job that never starts or fails before it has a run.json."""
+    write_json(Path(job["output"], SWEEP), {"format": FORMAT, "message": message})
+
+
+def _attempt(job: Job, *signals: signal.Signals) -> Failure | None:
+    """Run one job of the sweep. Only an interrupt gets out, so that one failure does not stop the rest."""
+    try:
+        with stopping_on(*signals):
+            execute(job)
+    except InputError as error:
+        failure = Failure(str(error), 2)
+    except Exception as error:
+        traceback.print_exc()
+        failure = Failure(f"{type(error).__name__}: {error}", 1)
+    else:
+        return None
+    _say(f"{plan.folder_of(job)} failed: {failure.message}")
+    with suppress(InputError):
+        _mark(job, failure.message)
+    return failure
+
+
+def _attempt_launched(job: Job) -> Failure | None:
+    """The same, in a launcher's worker.
+
+    submitit ignores SIGTERM, and at its warning signal requeues the job at once, which starts the countdown to
+    SIGKILL. So both are held back until the run has saved.
+    """
+    warning = signal.Signals[f"SIG{os.environ.get('SUBMITIT_PREEMPT_SIGNAL', 'USR2')}"]
+    try:
+        return _attempt(job, warning)
+    except Interrupted as stop:
+        _say(f"{plan.folder_of(job)}: {stop}; its work is saved.")
+        if warning in stop.received:
+            signal.raise_signal(warning)
+        # Leaving with no result keeps the launcher waiting for the job, should the scheduler run it again.
+        sys.exit(stop.status)
+
+
+def _one_by_one(jobs: list[Job]) -> list[Failure | None]:
+    failures = []
+    for number, job in enumerate(jobs, 1):
+        _say(f"Job {number} of {len(jobs)}: {plan.folder_of(job)}")
+        failures.append(_attempt(job))
+    return failures
+
+
+def run_sweep(jobs: list[Job], hydra: list[str], config_dir: Path | None, as_json: bool) -> int:
+    root, launch = plan.folder_of(jobs[0]).parent, None
+    if hydra:
+        from feat.cli.launcher import launcher
+
+        launch = launcher(hydra, config_dir, root.absolute(), _attempt_launched)
+    for job in jobs:
+        _mark(job, None)
+    gathering = shlex.join(["feat", "report", *dict.fromkeys(str(plan.folder_of(job).parent) for job in jobs)])
+    _say(f"Starting {len(jobs)} job{'s' * (len(jobs) > 1)}. To see them at any time: {gathering}")
+    try:
+        with stopping_on():
+            failures = launch(jobs) if launch else _one_by_one(jobs)
+    except Interrupted as stop:
+        fate = "jobs that were submitted to a scheduler go on" if launch else "its work is saved"
+        _say(f"feat run: {stop}; {fate}. The same command resumes the sweep.")
+        return stop.status
+
+    # A job that failed may have a finished run of another job in its folder, which is not this sweep's result.
+    outcomes = [(plan.folder_of(job), failure) for job, failure in zip(jobs, failures, strict=True)]
+    gathered = gather(folder for folder, failure in outcomes if not failure)
+    gathered.skipped += [Skipped(folder, "failed", failure.message) for folder, failure in outcomes if failure]
+    status = report.show(gathered, as_json)
+    return min((failure.status for failure in failures if failure), default=status)
