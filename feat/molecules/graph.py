@@ -1,4 +1,4 @@
-"""What a molecule's bonds say about how it can move: rotors, and the configurations that it must keep."""
+"""What a molecule's bonds say about how it can move: rotors, rings, and the configurations that it must keep."""
 
 import math
 from dataclasses import dataclass
@@ -20,6 +20,7 @@ _DOUBLE = {
     (("N", 2), ("N", 3)): 0.129,
     (("C", 3), ("N", 3)): 0.130,
 }
+_TETRAHEDRAL = {"B", "C", "N", "Si"}
 _STABLE_PYRAMIDS = {"S", "P", "Se", "As"}  # with three neighbours these are stereocentres, unlike an amine
 
 
@@ -66,8 +67,8 @@ def configuration(graph: nx.Graph, positions: np.ndarray) -> list[Window]:
         corners = tuple(graph[centre])
         if len(corners) == 3 and symbol in _STABLE_PYRAMIDS:
             corners = (*corners, centre)
-        # The sign of the corners' dihedral is the sign of their tetrahedron's volume. A flat centre has none to keep.
-        if len(corners) == 4 and abs(math.sin(angle(corners))) > 0.2:
+        # The corners' dihedral has the sign of their tetrahedron's volume. A square-planar metal has none to keep.
+        if len(corners) == 4 and (symbol in _TETRAHEDRAL or abs(math.sin(angle(corners))) > 0.2):
             windows.append(Window(corners, math.copysign(math.pi / 2, angle(corners)), math.pi / 2))
     small_rings = {frozenset(bond) for ring in nx.simple_cycles(graph, 7) for bond in nx.utils.pairwise(ring, True)}
     for i, j, double in graph.edges(data="double"):
@@ -87,6 +88,28 @@ def rotors(graph: nx.Graph) -> np.ndarray:
                 i, j, side = j, i, set(graph) - side
             rows.append([i, j, *(atom in side and atom != j for atom in range(len(graph)))])
     return np.array(rows, dtype=np.int32).reshape(len(rows), 2 + len(graph))
+
+
+def puckering_rings(graph: nx.Graph) -> np.ndarray:
+    """(ring systems, atoms, 3): for each atom, the ring atom that it hangs on and two of that one's ring neighbours.
+
+    Fused rings make one system, while spiro rings are separate. Flat systems of small unsaturated rings are left out.
+    """
+    systems = []
+    for ring in nx.biconnected_components(graph):
+        if len(ring) < 4:
+            continue
+        sizes = [len(cycle) for cycle in nx.minimum_cycle_basis(graph.subgraph(ring))]
+        if max(sizes) <= 6 and all(graph.degree[atom] < 4 for atom in ring) and not _has_pyramid(graph, ring):
+            continue
+        anchors = {atom: path[0] for atom, path in nx.multi_source_dijkstra_path(graph, ring).items()}
+        systems.append([[anchors[atom], *sorted(set(graph[anchors[atom]]) & ring)[:2]] for atom in range(len(graph))])
+    return np.array(systems, dtype=np.int64).reshape(len(systems), len(graph), 3)
+
+
+def _has_pyramid(graph: nx.Graph, ring: set[int]) -> bool:
+    """Whether a six-ring or larger has an atom that may fold it, as sulfur does in a phenothiazine."""
+    return len(ring) > 5 and any(graph.nodes[atom]["symbol"] not in ("C", "N") for atom in ring)
 
 
 def torsions(graph: nx.Graph) -> list[tuple[int, ...]]:

@@ -34,7 +34,7 @@ class Potential:
     """A force field on the batched kernel. Its energy has three parts: bonds, angles, and all the rest."""
 
     # A ladder that scales the soft part by λ scales each part by λ to this power. Leaving bonds alone saves rungs.
-    exponents: tuple[float, ...] = (0.0, 0.35, 1.0)
+    exponents: tuple[float, ...] = (0.0, 0.5, 1.0)
     capturable = True  # whether its moves can be recorded in a CUDA graph
 
     def __init__(self, tables: Tables, windows: Sequence[Window], rotors: np.ndarray, device: torch.device) -> None:
@@ -56,13 +56,13 @@ class Potential:
         return Point(x, parts[:, :OUTSIDE], parts[:, OUTSIDE])
 
     def leapfrog(self, x: Tensor, v: Tensor, weights: Tensor, size: Tensor, steps: int) -> tuple[Point, Tensor]:
-        """A reversible, volume-preserving trajectory under Σ weights · parts, with unit masses; and the end velocity."""
+        """A reversible, volume-preserving trajectory under Σ weights · parts, with unit masses; and its last v."""
         x, v, parts = self._kernel.run(x, torch.cat([weights, size[:, None]], dim=1), v, steps)
         return Point(x, parts[:, :OUTSIDE], parts[:, OUTSIDE]), v
 
 
 class FunctionPotential(Potential):
-    """Any function that gives energies and forces, as a single part. The kernel still turns bonds and checks windows."""
+    """Any function that gives energies and forces, as one part. The kernel still turns bonds and checks windows."""
 
     exponents = (0.8,)
     capturable = False

@@ -6,7 +6,6 @@ A leg starts at level 0. If that cannot reach its error at a fair cost, the next
 import math
 from dataclasses import dataclass
 
-import networkx as nx
 import numpy as np
 import torch
 
@@ -34,11 +33,10 @@ class Sampling:
     production: int  # sweeps
 
     @staticmethod
-    def of(graph: nx.Graph, rotors: np.ndarray, level: int) -> "Sampling":
+    def of(rotors: np.ndarray, rings: np.ndarray, level: int) -> "Sampling":
         """Effort grows with the slow motions: rotors larger than a methyl group, and rings that can pucker."""
-        puckering = sum(any(graph.degree[atom] == 4 for atom in ring) for ring in nx.cycle_basis(graph))
-        motions = int((rotors[:, 2:].sum(axis=1) > 3).sum()) + 3 * puckering
-        rungs = round(1 + 0.65 * math.sqrt(len(graph))) + level
+        motions = int((rotors[:, 2:].sum(axis=1) > 3).sum()) + 3 * len(rings)
+        rungs = round(1 + 0.65 * math.sqrt(rings.shape[1])) + level
         return Sampling(rungs, (50 + 15 * motions) * 3**level, (100 + 30 * motions) * 3**level)
 
 

@@ -154,7 +154,7 @@ def _run(job: _Job, folder: run_folder.RunFolder | None, progress: Progress | No
         stages = Stages(
             name,
             derive_seed(job.seed, index),
-            folder and folder.path / "stages" / f"{stem}-{job.device.type}",
+            folder.path / "stages" / f"{stem}-{job.device.type}" if folder else None,
             time.monotonic() + (deadline - time.monotonic()) / waves,
             stop,
             progress or (lambda *_: None),

@@ -62,19 +62,19 @@ class MolecularSupply(Supply):
     def __init__(self, state: MolecularState, device: torch.device) -> None:
         super().__init__(device)
         self.state, self.graph = state, graph.bond_graph(state.molecule)
-        self.rotors = graph.rotors(self.graph)
+        self.rotors, self.rings = graph.rotors(self.graph), graph.puckering_rings(self.graph)
         self.windows = [*state.region, *graph.configuration(self.graph, state.molecule.positions)]
         self.potential = make_potential(state.molecule, self.windows, self.rotors, device)
 
     def equilibrated(self, stages: Stages, key: str, level: int, chains: int, generator: torch.Generator) -> Replicas:
-        effort = Sampling.of(self.graph, self.rotors, level)
+        effort = Sampling.of(self.rotors, self.rings, level)
         start = torch.as_tensor(self.state.molecule.positions, device=self.device).expand(chains, -1, -1)
-        replicas = Replicas(self.potential, start, self.state.kt, effort.rungs, generator)
+        replicas = Replicas(self.potential, self.rings, start, self.state.kt, effort.rungs, generator)
         stages.complete(key, "sampling (burn-in)", BurnIn(replicas, effort.burn_in), share=0.15)
         return replicas
 
     def training_frames(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Tensor:
-        chains, sweeps = self.breadth.training_chains, Sampling.of(self.graph, self.rotors, level).production
+        chains, sweeps = self.breadth.training_chains, Sampling.of(self.rotors, self.rings, level).production
         replicas = self.equilibrated(stages, f"{key}-burn-in", level, chains, generator)
         stride = -(-sweeps * chains // (self.breadth.frames * 2**level))
         production = Production(replicas, sweeps // stride, stride)

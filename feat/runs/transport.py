@@ -127,7 +127,7 @@ def transport_leg(stages: Stages, supplies: Sequence[Supply], names: Sequence[st
         # The next level takes three or four times as long as all before it; without that time, stay on this one.
         last = level == effort.MAX_LEVEL or stages.remaining < 4 * (time.monotonic() - began)
         ends = (REFERENCE, *names)[-2:]
-        patience = math.inf if last else effort.patience(level)
+        patience = math.inf if last else effort.patience(level) * len(supplies) ** 4  # two-sided chains mix slowly
         outcome, ending, slices = collect(stages, f"{key}-paths", model.collection(starts), ends, target, patience)
         held_out = [outcome.samples[name].flatten(0, 1) for name in names]
         outcome.model, outcome.losses = model.module.state_dict(), model.losses

@@ -7,7 +7,7 @@ _NEGLIGIBLE = 0.05  # added to the variance of a cosine, so that a torsion that 
 
 
 def torsion_moments(angles: Tensor) -> Tensor:
-    """(iterations, chains, k) angles to (2, chains, 2k): each chain's mean and mean square of their cosines and sines."""
+    """Each chain's mean and mean square of cos and sin: (iterations, chains, k) angles to (2, chains, 2k)."""
     features = torch.cat([angles.cos(), angles.sin()], dim=-1).float()
     return torch.stack([features.mean(0), features.square().mean(0)])
 

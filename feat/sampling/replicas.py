@@ -1,4 +1,4 @@
-"""Independent chains of replica exchange, moved by Hamiltonian Monte Carlo and by rigid turns about bonds.
+"""Independent chains of replica exchange, moved by Hamiltonian Monte Carlo, turns about bonds and ring flips.
 
 Every move has a Metropolis test, so the first rung samples the state exactly, with no time-step bias. Higher rungs
 scale down the torsion and nonbonded energy, and the angles less so, until rings flip and rotors turn freely.
@@ -12,10 +12,11 @@ from torch import Tensor
 
 from feat.core.device import Replayed
 from feat.molecules.potential import Point, Potential
+from feat.sampling.rings import flipped
 
-LEAPFROG_STEPS = 10
+_STEPS = 10
 _ACCEPTANCE = 0.7
-_FIRST_STEP = 2e-4  # nm, for unit masses and energies in kT; well below the stability limit of a covalent bond
+_FIRST_STEP = 4e-4  # nm, for unit masses and energies in kT; well below the stability limit of a covalent bond
 _WALL, _SLOPE = 1e3, 50.0  # kT for being outside the windows, and kT per radian of the distance to them
 
 
@@ -37,7 +38,9 @@ def _turn_choices(rotors: np.ndarray) -> tuple[Tensor, Tensor]:
 class Replicas:
     """A ladder of `rungs` replicas for each row of `starts` (chains, atoms, 3), stored rung after rung."""
 
-    def __init__(self, potential: Potential, starts: Tensor, kt: float, rungs: int, generator: torch.Generator) -> None:
+    def __init__(
+        self, potential: Potential, rings: np.ndarray, starts: Tensor, kt: float, rungs: int, generator: torch.Generator
+    ) -> None:
         self.potential, self.kt, self.chains, self.rungs = potential, kt, len(starts), rungs
         self.generator, device = generator, potential.device
         point, _ = potential.evaluate(starts - starts.mean(1, keepdim=True))
@@ -51,7 +54,11 @@ class Replicas:
         self.turns = min(10, math.ceil(0.6 * len(potential.rotors)))
         self._centres = torch.tensor([0, 0, math.pi, 2 * math.pi / 3, -2 * math.pi / 3, 0], device=device)
         self._widths = torch.tensor([0.5, 10.0, 0.15, 0.25, 0.25, 10.0], device=device)
-        self.sweep = Replayed(self._sweep, self.generator, potential.capturable)
+        self._rings = torch.as_tensor(rings, device=device)
+        self.sweep = Replayed(lambda: self._sweep(_STEPS), generator, potential.capturable)
+        # A ring changes shape by a slow collective motion, which short trajectories only diffuse along.
+        long_steps = round(20 * math.sqrt(starts.shape[1])) if len(rings) else 2 * _STEPS
+        self.stir = Replayed(lambda: self._sweep(long_steps), generator, potential.capturable)
 
     def tensors(self) -> dict[str, Tensor]:
         ladder = {"scales": self.scales, "step_sizes": self.step_sizes, "swap_losses": self.swap_losses}
@@ -73,11 +80,12 @@ class Replicas:
     def _normal(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self.generator, device=self.generator.device)
 
-    def _sweep(self) -> None:
+    def _sweep(self, steps: int) -> None:
         ladder = self.scales[:, None] ** self._exponents / self.kt
         weights = ladder.repeat_interleave(self.chains, dim=0)
         self._jump(weights)
-        self._hamiltonian(weights)
+        self._flip(weights)
+        self._hamiltonian(weights, steps)
         for parity in (0, 1):
             self._swap(ladder, parity)
 
@@ -91,12 +99,12 @@ class Replicas:
         torch.where(accepted, proposal.outside, old.outside, out=old.outside)
         return accepted
 
-    def _hamiltonian(self, weights: Tensor) -> None:
+    def _hamiltonian(self, weights: Tensor, steps: int) -> None:
         x, count = self.point.x, len(weights)
         x -= x.mean(1, keepdim=True)
         v = self._normal(*x.shape)
         size = self.step_sizes.repeat_interleave(self.chains) * (0.7 + 0.6 * self._uniform(count))
-        proposal, v_end = self.potential.leapfrog(x, v, weights, size, LEAPFROG_STEPS)
+        proposal, v_end = self.potential.leapfrog(x, v, weights, size, steps)
         budget = 0.5 * (v.square() - v_end.square()).sum((1, 2)) - self._uniform(count).log()
         rate = self._accept(proposal, weights, budget).view(self.rungs, -1).float().mean(1)
         self.step_sizes *= (self.adaptation * (rate - _ACCEPTANCE)).exp()
@@ -114,6 +122,14 @@ class Replicas:
         budgets = -self._uniform(*shape[:2]).log()
         for k in range(self.turns):
             self._accept(self.potential.turn(self.point.x, pairs[k], directions[k]), weights, budgets[k])
+
+    def _flip(self, weights: Tensor) -> None:
+        """Offer half of the replicas the mirror image of one ring system."""
+        if len(self._rings):
+            planes = self._rings[(self._uniform(1) * (len(self._rings) - 1e-3)).long()][0]
+            budget, offered = self._uniform(2, len(weights))
+            proposal, _ = self.potential.evaluate(flipped(self.point.x, planes))
+            self._accept(proposal, weights, torch.where(offered < 0.5, -budget.log(), -math.inf))
 
     def _swap(self, ladder: Tensor, parity: int) -> None:
         low, high = slice(parity, self.rungs - 1, 2), slice(parity + 1, self.rungs, 2)

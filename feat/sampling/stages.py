@@ -9,8 +9,8 @@ from feat.errors import InputError
 from feat.sampling.replicas import Replicas
 
 SWEEPS_PER_SLICE = 10
-_SCATTER_SCALE = 0.04  # low enough for any ring to flip and any amide to turn
-_TOP_SCALE = 0.22
+_SCATTER_SCALE = 0.03  # low enough for any ring to flip and any amide to turn
+_TOP_SCALE = 0.25
 
 
 class BurnIn(Task):
@@ -49,7 +49,7 @@ class BurnIn(Task):
                 cooled = (index + (sweep + 1) / SWEEPS_PER_SLICE - hot) / (2 * hot)
                 replicas.scales.copy_(ladder.clamp(max=_SCATTER_SCALE ** (1 - min(max(cooled, 0.0), 1.0))))
                 replicas.swap_losses.zero_()
-            replicas.sweep()
+            (replicas.stir if index < hot else replicas.sweep)()
 
     def _enter_region(self) -> None:
         """Replace the replicas that have not found the region with copies of those that have."""

@@ -25,7 +25,7 @@ class Starts(ABC):
 
     @abstractmethod
     def arrange(self, works: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """Works (iterations, batch) as the estimators want them: in order of time, with their chains if they have any."""
+        """Works (iterations, batch) as the estimators want them: in order of time, and with any chain labels."""
 
     def tensors(self) -> dict[str, Tensor]:
         return {}

@@ -91,7 +91,7 @@ class State(ABC):
 
     @staticmethod
     def from_energy(u: Energy, samples: Any, *, name: str | None = None) -> "FunctionState":
-        """A torch function u from (n, d) to (n,), in kT, and equilibrium samples (m, d) in the order they were drawn."""
+        """A torch function u from (n, d) to (n,), in kT, and equilibrium samples (m, d) in order of time."""
         try:
             x = torch.as_tensor(samples).detach()
         except (TypeError, ValueError, RuntimeError) as error:

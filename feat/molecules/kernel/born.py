@@ -9,7 +9,7 @@ from openmm.app.internal import customgbforces
 from openmm.unit import md_unit_system
 
 from feat.molecules.kernel import layout
-from feat.molecules.kernel.tables import Tables, UnsupportedForce
+from feat.molecules.kernel.tables import Tables, UnsupportedForce, terms
 
 COULOMB = 138.93545764438198  # kJ nm / (mol e²)
 _PROBE = 0.14  # nm
@@ -41,8 +41,7 @@ def _add(
 
 def read_obc(force: Any, tables: Tables) -> None:
     """GBSAOBCForce, which is OBC2."""
-    rows = [[p.value_in_unit_system(md_unit_system) if hasattr(p, "unit") else p for p in force.getParticleParameters(i)]
-            for i in range(tables.n)]  # fmt: skip
+    rows = terms(force.getParticleParameters, tables.n)
     charge, radius, scale = np.array(rows).T
     atoms = np.column_stack([charge, radius - 0.009, scale * (radius - 0.009), radius])
     surface = 4 * math.pi * force.getSurfaceAreaEnergy().value_in_unit_system(md_unit_system)

@@ -9,12 +9,7 @@ import numpy as np
 import openmm
 
 from feat.molecules.kernel import born, layout
-from feat.molecules.kernel.tables import Tables, UnsupportedForce
-
-
-def _terms(get: Callable[[int], Any], count: int) -> list[list[Any]]:
-    """Each term's parameters as plain numbers. OpenMM always returns them in its own units."""
-    return [[p._value if hasattr(p, "unit") else p for p in get(i)] for i in range(count)]
+from feat.molecules.kernel.tables import Tables, UnsupportedForce, terms
 
 
 def _formula(force: Any) -> str:
@@ -26,24 +21,24 @@ def _unsupported(force: Any) -> UnsupportedForce:
 
 
 def _bonds(force: Any, tables: Tables) -> None:
-    for term in _terms(force.getBondParameters, force.getNumBonds()):
+    for term in terms(force.getBondParameters, force.getNumBonds()):
         tables.add(layout.BOND, term[:2], term[2:])
 
 
 def _angles(force: Any, tables: Tables) -> None:
-    for term in _terms(force.getAngleParameters, force.getNumAngles()):
+    for term in terms(force.getAngleParameters, force.getNumAngles()):
         tables.add(layout.ANGLE, term[:3], term[3:])
 
 
 def _periodic(force: Any, tables: Tables) -> None:
-    for *atoms, order, phase, k in _terms(force.getTorsionParameters, force.getNumTorsions()):
+    for *atoms, order, phase, k in terms(force.getTorsionParameters, force.getNumTorsions()):
         tables.add_torsion(atoms, 0, k)
         tables.add_torsion(atoms, order, k * math.cos(phase), k * math.sin(phase))
 
 
 def _ryckaert_bellemans(force: Any, tables: Tables) -> None:
     """A polynomial in −cos θ; as Chebyshev polynomials it is a cosine series."""
-    for term in _terms(force.getTorsionParameters, force.getNumTorsions()):
+    for term in terms(force.getTorsionParameters, force.getNumTorsions()):
         for order, cosine in enumerate(np.polynomial.chebyshev.poly2cheb(np.array(term[4:]) * (-1.0) ** np.arange(6))):
             tables.add_torsion(term[:4], order, cosine)
 
@@ -56,7 +51,7 @@ def _impropers(force: Any, tables: Tables) -> None:
     unwrapped = formula == "k*(theta-theta0)^2"
     if not (charmm or gromacs or unwrapped) or sorted(names) != ["k", "theta0"]:
         raise _unsupported(force)
-    for *atoms, values in _terms(force.getTorsionParameters, force.getNumTorsions()):
+    for *atoms, values in terms(force.getTorsionParameters, force.getNumTorsions()):
         k, rest = values[names.index("k")], values[names.index("theta0")]
         if unwrapped and rest != 0:
             raise _unsupported(force)
@@ -68,7 +63,7 @@ def _cmaps(force: Any, tables: Tables) -> None:
     from scipy.interpolate import CubicSpline  # slow to import, and only CMAP needs it
 
     places = {}
-    for index, *atoms in _terms(force.getTorsionParameters, force.getNumTorsions()):
+    for index, *atoms in terms(force.getTorsionParameters, force.getNumTorsions()):
         if index not in places:
             size, energies = force.getMapParameters(index)
             closed = np.pad(np.reshape(energies._value, (size, size)).T, (0, 1), mode="wrap")
@@ -87,10 +82,10 @@ def _lennard_jones(sigma: Any, epsilon: Any) -> tuple[Any, Any]:
 def _nonbonded(force: Any, tables: Tables) -> None:
     if force.getNumParticleParameterOffsets() or force.getNumExceptionParameterOffsets():
         raise UnsupportedForce("a NonbondedForce with parameter offsets")
-    charge, sigma, epsilon = np.array(_terms(force.getParticleParameters, tables.n)).T
+    charge, sigma, epsilon = np.array(terms(force.getParticleParameters, tables.n)).T
     mixed = _lennard_jones((sigma[:, None] + sigma) / 2, np.sqrt(np.outer(epsilon, epsilon)))
     pairs = np.stack([*mixed, born.COULOMB * np.outer(charge, charge)], axis=-1)
-    for i, j, product, s, e in _terms(force.getExceptionParameters, force.getNumExceptions()):
+    for i, j, product, s, e in terms(force.getExceptionParameters, force.getNumExceptions()):
         pairs[i, j] = pairs[j, i] = (*_lennard_jones(s, e), born.COULOMB * product)
     tables.pairs[:, :, :3] += pairs
 
@@ -108,7 +103,7 @@ def _custom_nonbonded(force: Any, tables: Tables) -> None:
         pairs = values[:, None, ::-1] * values[None, :, ::-1]
     else:
         raise _unsupported(force)
-    for i, j in _terms(force.getExclusionParticles, force.getNumExclusions()):
+    for i, j in terms(force.getExclusionParticles, force.getNumExclusions()):
         pairs[i, j] = pairs[j, i] = 0
     tables.pairs[:, :, :2] += pairs
 
@@ -118,7 +113,7 @@ def _custom_bonds(force: Any, tables: Tables) -> None:
     scaled = re.fullmatch(r"([\d.]+)\*epsilon\*\(\(sigma/r\)\^12-\(sigma/r\)\^6\)", _formula(force))
     if not scaled and _formula(force) != "-C/r^6+A/r^12":
         raise _unsupported(force)
-    for i, j, values in _terms(force.getBondParameters, force.getNumBonds()):
+    for i, j, values in terms(force.getBondParameters, force.getNumBonds()):
         pair = _lennard_jones(values[0], values[1] * float(scaled[1]) / 4) if scaled else values[::-1]
         tables.pairs[min(i, j), max(i, j), :2] += pair
 

@@ -1,7 +1,8 @@
 """A force field as rows of terms, ready to be packed into the kernel's arrays."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,11 @@ from feat.molecules.kernel import layout
 
 class UnsupportedForce(Exception):
     """The kernel has no term for this force; the message names it."""
+
+
+def terms(get: Callable[[int], Any], count: int) -> list[list[Any]]:
+    """Each term's parameters as plain numbers. OpenMM always returns them in its own units."""
+    return [[p._value if hasattr(p, "unit") else p for p in get(i)] for i in range(count)]
 
 
 class Tables:
