@@ -44,6 +44,19 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
+def _located(error: yaml.MarkedYAMLError) -> str:
+    """The line and the fault. Tabs and pasted no-break spaces cannot be seen, so they are named."""
+    mark, began = error.problem_mark, error.context_mark
+    if mark is None:
+        return str(error.problem)
+    for number, line in enumerate((mark.buffer or "").splitlines()[: mark.line + 1], 1):
+        if "\N{NO-BREAK SPACE}" in line.partition("#")[0]:
+            return f"line {number}: this has a no-break space, which YAML takes for a letter; type a plain one"
+    if "'\\t'" in str(error.problem):
+        return f"line {mark.line + 1}: YAML allows no tabs here; use spaces"
+    return f"line {mark.line + 1}: {error.problem}" + (f" ({error.context} on line {began.line + 1})" if began else "")
+
+
 def _parse(path: Path) -> Any:
     try:
         with path.open("rb") as file:
@@ -54,10 +67,7 @@ def _parse(path: Path) -> Any:
     except OSError as error:
         raise InputError(f"Cannot read the job file {path}: {error.strerror or error}.") from error
     except yaml.MarkedYAMLError as error:
-        mark, began = error.problem_mark, error.context_mark
-        problem = "YAML allows no tabs here; use spaces" if "'\\t'" in str(error.problem) else error.problem
-        context = f" ({error.context} on line {began.line + 1})" if began else ""
-        raise InputError(f"{path}, line {mark.line + 1 if mark else 1}: {problem}{context}.") from error
+        raise InputError(f"{path}, {_located(error)}.") from error
     except (yaml.YAMLError, ValueError, KeyError, RecursionError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path} is not plain YAML text ({cause}). Save it as UTF-8.") from error

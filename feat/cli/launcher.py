@@ -1,6 +1,7 @@
 """Sends jobs through one of Hydra's launchers. Hydra composes the launcher's settings, and never a job."""
 
 import json
+import logging
 import re
 import shutil
 from collections.abc import Callable
@@ -74,6 +75,8 @@ def _check_slurm(settings: DictConfig, folder: Path) -> None:
 
 
 def _launch(instance: Any, folder: Path, jobs: list[Job]) -> list[Any]:
+    # submitit's own handlers write its warnings to standard output too, which is kept for the report.
+    logging.getLogger("submitit").handlers = [logging.StreamHandler()]
     try:
         return [run.return_value for run in instance.launch([[_as_override(job)] for job in jobs], initial_job_idx=0)]
     except (FailedJobError, UncompletedJobError) as error:
