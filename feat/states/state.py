@@ -14,6 +14,7 @@ import openmm.app
 import torch
 from torch import Tensor
 
+from feat.core.device import default_dtype
 from feat.errors import InputError
 from feat.molecules import checks
 from feat.molecules.files import load_molecule
@@ -108,7 +109,12 @@ class State(ABC):
         if not bool(x.isfinite().all()):
             raise InputError(f"Sample {int((~x.isfinite()).nonzero()[0, 0])} is not finite.")
         check_energy(u, x[:: len(x) // 32])
-        return FunctionState(u, x.clone(), name)
+        return FunctionState(_as_written(u), x.clone(), name)
+
+
+def _as_written(function: Energy) -> Energy:
+    """A user's function, always called under the default dtype that is in force now."""
+    return default_dtype(torch.get_default_dtype())(function)
 
 
 def _digest(data: bytes) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import config, cuda
+from numba import config, cuda, float32, int64
 from torch import Tensor
 
 from feat.molecules.kernel import lanes, moves, tree
@@ -21,7 +21,7 @@ from feat.molecules.kernel.layout import OUTSIDE, PAIR, SOLVENT, STATE_SLOTS, SU
 
 _SCALE = np.float32(2.0**28)
 _LIMIT = np.float32(2.0**24)  # of one contribution, so that 2048 of them cannot overflow
-_SIMULATED = bool(config.ENABLE_CUDASIM)  # type: ignore[attr-defined]
+_SIMULATED = bool(config.ENABLE_CUDASIM)
 _WARP = 3 if _SIMULATED else 32  # the simulator runs each thread as a Python thread
 _device = cuda.jit(device=True, fastmath=True)
 _kernel = cuda.jit(fastmath=True, cache=not _SIMULATED)
@@ -93,8 +93,8 @@ def _replicas(
 ) -> None:  # fmt: skip
     replica, width = cuda.blockIdx.x, x.shape[1]
     n = width // 3
-    sums = cuda.shared.array(0, np.int64)
-    state = cuda.shared.array(0, np.float32)[2 * (SUM_SLOTS * n + OUTSIDE + 1) :]  # the same memory, after `sums`
+    sums = cuda.shared.array(0, int64)
+    state = cuda.shared.array(0, float32)[2 * (SUM_SLOTS * n + OUTSIDE + 1) :]  # the same memory, after `sums`
     knobs = controls[replica]
     for slot in _my_share(0, width):
         state[slot] = x[replica, slot]
@@ -161,5 +161,5 @@ class Launcher:
         x = inputs[0]
         n = x.shape[1] // 3
         shared_bytes = 8 * (SUM_SLOTS * n + OUTSIDE + 1) + 4 * STATE_SLOTS * n
-        arguments = (*self._arrays, *inputs, steps, *outputs, x.new_empty(len(x), self._slopes))
+        arguments: list[Tensor | int] = [*self._arrays, *inputs, steps, *outputs, x.new_empty(len(x), self._slopes)]
         _launch(_replicas, len(x), self._threads, arguments, shared_bytes)

@@ -26,8 +26,8 @@ Real = Any  # one number per replica
 Buffer = Any  # slots of such numbers
 
 # The source allocates nothing, so it can do without reference counting.
-inline: Any = njit(forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True)  # type: ignore[call-overload]
-routine: Any = njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True)  # type: ignore[call-overload]
+inline: Any = njit(forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True)
+routine: Any = njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True)
 
 
 class _Lanes(types.Type):

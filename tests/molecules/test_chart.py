@@ -1,0 +1,71 @@
+import math
+
+import pytest
+import torch
+
+from feat.molecules import graph
+from feat.molecules.chart import Chart
+from feat.molecules.geometry import dihedrals
+from feat.sampling.rings import flipped
+from feat.states.space import MolecularSpace
+from tests import examples
+
+NAMES = ["dipeptide", "hydrogen-sulfide", "hydrogen-cyanide", "hexadiyne", "butyronitrile", "naphthol", "proline"]
+
+
+def charted(name, device):
+    molecule = examples.molecule(name)
+    x = examples.shaken(molecule, 8).to(device)
+    return molecule, x, Chart.plan(graph.bond_graph(molecule), x)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_round_trip_keeps_the_shape_and_the_hand(name, device):
+    molecule, x, chart = charted(name, device)
+    back = chart.to_cartesian(chart.to_internal(x))
+    torch.testing.assert_close(torch.cdist(back.double(), back.double()), torch.cdist(x.double(), x.double()), atol=1e-5, rtol=0)  # fmt: skip
+    assert (examples.potential(molecule, device).evaluate(back)[0].outside == 0).all()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_jacobian_is_that_of_autograd(name):
+    _, x, chart = charted(name, "cpu")
+    q = chart.to_internal(x[:1])
+    placed, (root, first, second) = chart.to_cartesian(q).double(), chart.rows[:3, 0].tolist()
+    free = torch.ones(chart.n, 3, dtype=torch.bool)
+    free[root], free[first, 1:], free[second, 2] = False, False, False
+    slopes = torch.autograd.functional.jacobian(lambda y: chart.to_internal(y)[0], placed)[:, 0][:, free]
+    # Turning the first bond over the sphere and the second about it sweeps out the rest of the volume.
+    sweep = 8 * math.pi**2 * placed[0, first, 0] ** 2 * placed[0, second, 1]
+    assert float(chart.log_jacobian(q)) == pytest.approx(float(sweep.log() - slopes.slogdet()[1]), abs=1e-4)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_score_is_the_energys_slope(name, device):
+    molecule, x, chart = charted(name, device)
+    space, q = MolecularSpace(chart, examples.potential(molecule, device), examples.KT), chart.to_internal(x[:1])
+    steps = 1e-3 * torch.eye(q.shape[1], device=device)
+    slopes = (space.energy(q - steps)[0] - space.energy(q + steps)[0]) / 2e-3
+    torch.testing.assert_close(space.score(q)[0].double(), slopes, atol=0.3, rtol=5e-3)
+
+
+def test_a_ring_flip_mirrors_the_chair_and_keeps_the_stereocentre():
+    molecule = examples.molecule("methylcyclohexanone")
+    (planes,), x = torch.as_tensor(graph.puckering_rings(graph.bond_graph(molecule))), examples.shaken(molecule, 4)
+    ring, other = torch.tensor([[1, 2, 3, 4], [3, 4, 5, 7]]), flipped(x, planes)
+    torch.testing.assert_close(dihedrals(other, ring), -dihedrals(x, ring))
+    torch.testing.assert_close(flipped(other, planes), x)
+    assert (examples.potential(molecule).evaluate(other)[0].outside == 0).all()
+    slopes = torch.autograd.functional.jacobian(lambda y: flipped(y, planes), x[:1].double()).view(60, 60)
+    assert float(slopes.slogdet()[1]) == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "rotors", "double_bonds", "rings"),
+    [("dipeptide", 7, 0, 0), ("naphthol", 1, 0, 0), ("proline", 5, 0, 1), ("ethylmethylacetamide", 5, 0, 0)],
+)
+def test_what_can_move(name, rotors, double_bonds, rings):
+    molecule = examples.molecule(name)
+    bonds = graph.bond_graph(molecule)
+    held = [w for w in graph.configuration(bonds, molecule.positions) if w.middle in (0, math.pi)]
+    assert (len(graph.rotors(bonds)), len(held), len(graph.puckering_rings(bonds))) == (rotors, double_bonds, rings)

@@ -1,0 +1,112 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+import feat
+from tests import examples
+from tests.examples import agrees, chain, chain_f, window
+
+
+def run(*states, **options):
+    return feat.free_energy(*states, **{"method": "transport", "target_error": 0.02, "device": "cpu"} | options)
+
+
+@pytest.mark.parametrize("atoms", [3, 4, 7])
+def test_the_absolute_free_energy_of_a_chain_with_high_barriers(atoms, device):
+    result = run(feat.State.from_openmm(*chain(atoms)), device=device.type)
+    assert agrees(result, chain_f(atoms))
+    assert result.comparison is None
+
+
+def test_regions_and_temperatures_in_one_job(device):
+    system, positions = chain(5)
+    states = [
+        feat.State.from_openmm(system, positions, name="all"),
+        feat.State.from_openmm(system, positions, region=window([0, 1, 2, 3], 50, 100), name="gauche"),
+        feat.State.from_openmm(system, positions, 450, name="hot"),
+    ]
+    result = run(*states, device=device.type)
+    assert agrees(result.states["gauche"], chain_f(5, first=(50, 100)) - chain_f(5))
+    assert agrees(result, chain_f(5, kt=1.5 * examples.KT) - chain_f(5))
+    assert (result.comparison, result.kT_kj_mol, result.target_reached) == ("temperatures", None, True)
+
+
+def test_two_sided_transport_between_two_force_fields(device):
+    states = [feat.State.from_openmm(*chain(5)), feat.State.from_openmm(*chain(5, 10.0, (0.16, 1e5)))]
+    result = run(*states, two_sided=True, device=device.type)
+    assert agrees(result, chain_f(5, 10.0, (0.16, 1e5)) - chain_f(5))
+    assert [(leg.start, leg.end) for leg in result.legs] == [("A", "B")]
+
+
+def test_a_force_that_the_kernel_lacks(device):
+    assert agrees(run(feat.State.from_openmm(*chain(custom=True)), device=device.type), chain_f())
+
+
+def test_the_dipeptides_conformers(device):
+    states = [examples.state("dipeptide", region=window("phi", *ends)) for ends in ((123.186, 0), (0, 123.186))]
+    result = run(*states, target_error=0.05, device=device.type)
+    assert agrees(result, 4.733, 0.024)
+    assert all(leg.overlap > max(0.75, result.metrics["map_overlap"][leg.end]) for leg in result.legs)
+
+
+def test_the_input_chair_does_not_matter(device):
+    chairs = [examples.state(name) for name in ("methylcyclohexanone", "methylcyclohexanone-flipped")]
+    assert agrees(run(*chairs, target_error=0.04, device=device.type), 0.0)
+
+
+def test_a_seed_reproduces(device):
+    first, again, other = (run(examples.state("butyronitrile"), seed=s, device=device.type) for s in (3, 3, 4))
+    assert first.delta_f == again.delta_f != other.delta_f
+
+
+def test_too_little_time_gives_no_confident_number():
+    result = run(examples.state("tripeptide"), max_minutes=1e-4)
+    assert (result.verdict, result.delta_f, result.target_reached) == ("unreliable", None, False)
+    assert any("not converged" in reason for reason in result.reasons)
+
+
+def test_a_region_that_cannot_be_reached_is_named():
+    region = window([0, 1, 2, 3], 10, 20) + window([3, 2, 1, 0], 100, 120)
+    with pytest.raises(feat.InputError, match="region is empty"):
+        run(feat.State.from_openmm(*chain(), region=region), feat.State.from_openmm(*chain()))
+
+
+def two_modes(x):
+    """0.3 N(−2, 0.4²) + 0.7 N(2, 0.4²) along the first axis and N(0, 1) along the rest, times e."""
+    first = torch.logaddexp(math.log(0.3) - (x[:, 0] + 2) ** 2 / 0.32, math.log(0.7) - (x[:, 0] - 2) ** 2 / 0.32)
+    return -first + math.log(0.4) + x[:, 1:].square().sum(1) / 2 + x.shape[1] * math.log(2 * math.pi) / 2 - 1
+
+
+def two_mode_samples(n, heavy=0.7):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(n, 3))
+    x[:, 0] = 0.4 * x[:, 0] + np.where(random.random(n) < heavy, 2, -2)
+    return x
+
+
+@pytest.mark.parametrize("two_sided", [False, True])
+def test_functions_with_samples(two_sided, device):
+    narrow = torch.randn(4000, 3, generator=torch.Generator().manual_seed(1)) / 2 + 5
+    a = feat.State.from_energy(lambda x: 2 * (x - 5).square().sum(1), samples=narrow)
+    b = feat.State.from_energy(two_modes, samples=two_mode_samples(4000))
+    result = run(a, b, two_sided=two_sided, device=device.type)
+    assert agrees(result, -1 + 1.5 * math.log(math.pi / 2))
+    assert result.overlap > 0.75 > result.metrics["map_overlap"]["B"]
+
+
+def test_samples_with_the_wrong_weights_are_caught():
+    result = run(feat.State.from_energy(two_modes, samples=two_mode_samples(4000, heavy=0.15)))
+    assert result.verdict == "unreliable"
+    assert "Crooks" in result.reasons[0]
+
+
+def test_a_function_written_for_double_precision():
+    torch.set_default_dtype(torch.float64)
+    try:
+        state = feat.State.from_energy(lambda x: (x @ torch.eye(2)).square().sum(1) / 2, torch.randn(1000, 2, generator=torch.Generator().manual_seed(0)))  # fmt: skip
+        assert agrees(run(state), -math.log(2 * math.pi))
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
