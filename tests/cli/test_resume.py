@@ -18,7 +18,7 @@ def record(folder):
 
 
 def stages(folder):
-    return {path.name: path.stat().st_mtime_ns for path in folder.glob("stages/*/[!.]*")}
+    return {path: path.stat().st_mtime_ns for path in folder.glob("stages/*/[!.]*")}
 
 
 def test_sigkill_in_sampling_training_and_paths(processes, feat, job, unbroken, numbers, tmp_path):
@@ -88,7 +88,7 @@ def test_a_corrupt_checkpoint_costs_only_its_own_stage(feat, job, finished, unbr
     before = stages(finished)
     _, err = feat("run", job, "output=finished")
     assert "result.json is damaged" in err and f"{checkpoint.name} is damaged" in err
-    assert [name for name, stamp in stages(finished).items() if before.get(name) != stamp] == [checkpoint.name]
+    assert [path for path, stamp in stages(finished).items() if before.get(path) != stamp] == [checkpoint]
     assert numbers(finished) == numbers(unbroken)
 
 
