@@ -1,5 +1,6 @@
 """Choosing a device, and running a small step many times on it without paying for each launch."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
@@ -41,8 +42,12 @@ class Replayed(Generic[Output]):
         if self._graph is None:
             self._graph = torch.cuda.CUDAGraph()
             self._graph.register_generator_state(self._generator)
-            with torch.cuda.graph(self._graph):
-                self._output = self._step()
+            gc.disable()  # collecting an old graph now would spoil the recording
+            try:
+                with torch.cuda.graph(self._graph):
+                    self._output = self._step()
+            finally:
+                gc.enable()
         self._graph.replay()
         return self._output
 

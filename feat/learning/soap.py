@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-_BETA_1, _BETA_2, _BETA_BASIS = 0.9, 0.99, 0.98
+_BETA_1, _BETA_2, _BETA_BASIS = 0.9, 0.95, 0.95
 
 
 class Soap:

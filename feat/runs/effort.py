@@ -51,12 +51,12 @@ class Learning:
     def of(dim: int, level: int, near_gaussian: bool) -> "Learning":
         """`near_gaussian`: whether the field only has to correct vibrations, with no basins left to tell apart."""
         width = 64 if near_gaussian and dim <= 90 else 128 if dim <= 250 else 256
-        steps = 80 + 3 * dim if near_gaussian else 600 + 6 * dim
-        return Learning(width * 2 ** ((level + 1) // 2), 2 if near_gaussian else 3, steps * 3**level, 3e-3)
+        steps = 3 * dim if near_gaussian else 600 + 6 * dim
+        return Learning(width * 2 ** ((level + 1) // 2), 2 if near_gaussian else 3, steps * 3**level, 4e-3)
 
 
 def torsion_steps(angles: int, level: int) -> int:
-    return (80 + 20 * angles) * 2**level
+    return (20 + 25 * angles) * 2**level
 
 
 def path_steps(level: int, near_gaussian: bool) -> list[int]:

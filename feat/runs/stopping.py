@@ -8,7 +8,7 @@ from feat.estimators import verdict as policy
 from feat.runs import effort
 from feat.runs.outcome import Outcome
 from feat.runs.stages import Stages
-from feat.transport.collecting import Collection
+from feat.sampling.collection import Collection
 
 _FIRST_LOOK = 8  # slices
 _GROWTH = 1.25

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -18,8 +19,9 @@ from feat.runs.outcome import Outcome
 from feat.runs.stages import Stages
 from feat.runs.stopping import Ending, collect
 from feat.runs.supply import Supply
+from feat.sampling.collection import Collection, PairCollection, booked
 from feat.sampling.starts import Starts
-from feat.transport.collecting import Collection, OneSidedCollection, TwoSidedCollection, booked
+from feat.transport.collecting import OneSidedCollection
 from feat.transport.one_sided import OneSidedTransport
 from feat.transport.two_sided import TwoSidedTransport
 
@@ -110,7 +112,12 @@ def _two_sided(
 
     _choose_steps(module, effort.path_steps(level, near_gaussian=False), lambda: overlap(frames, _PILOT))
     losses = training.losses.cpu().numpy()
-    return _Model(module, losses, lambda starts: TwoSidedCollection(module, starts, generator), map_overlap)
+    return _Model(
+        module,
+        losses,
+        lambda starts: PairCollection(partial(module.paths, generator=generator), starts, spaces, generator),
+        map_overlap,
+    )
 
 
 def transport_leg(stages: Stages, supplies: Sequence[Supply], names: Sequence[str], target: float) -> Outcome:

@@ -1,98 +1,14 @@
-"""Runs paths in both directions under frozen parameters, and keeps their works."""
+"""Runs a one-sided transport's paths in both directions."""
 
 import math
-from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from feat.core.device import Replayed
-from feat.core.task import Task
-from feat.estimators.leg import Leg, analyze_leg
-from feat.sampling.convergence import disagreement, torsion_moments
-from feat.sampling.starts import Starts, warm_up
-from feat.states.space import Space
+from feat.sampling.collection import ITERATIONS_PER_SLICE, Collection, booked
+from feat.sampling.starts import Starts
 from feat.transport.one_sided import OneSidedTransport
-from feat.transport.two_sided import TwoSidedTransport
-
-ITERATIONS_PER_SLICE = 5
-_FRAMES_PER_DOUBLING = 20_000  # frames are thinned so that each doubling of the run adds at most about this many
-
-
-class Collection(Task):
-    """Open-ended: raise `slices` to go on. Any first `n` slices can be analysed as if the run had ended there."""
-
-    escorted = True
-
-    def __init__(self, supplies: Sequence[Starts], spaces: Sequence[Space], generator: torch.Generator) -> None:
-        super().__init__(0, generator)
-        self.supplies, self._spaces = supplies, spaces
-        self._series: dict[str, list[Tensor]] = {}  # each entry has one row for each iteration, or for each slice
-        self._lengths: dict[str, list[int]] = {}
-
-    def _keep(self, name: str, rows: Sequence[Tensor]) -> None:
-        """Add this slice's rows, if it has any."""
-        chunks, lengths = self._series.setdefault(name, []), self._lengths.setdefault(name, [])
-        lengths.append(len(rows))
-        if len(rows):
-            chunks.append(torch.stack(list(rows)).cpu())
-
-    def _first(self, name: str, slices: int) -> Tensor:
-        chunks = self._series[name]
-        chunks[:] = [torch.cat(chunks)] if len(chunks) > 1 else chunks
-        return chunks[0][: sum(self._lengths[name][:slices])]
-
-    def _keep_frames(self, side: int, index: int, frames: list[Tensor]) -> None:
-        supply, space = self.supplies[side], self._spaces[side]
-        if supply.movable:
-            angles = space.to_internal(torch.cat(frames))[:, space.periodic]
-            self._keep(f"moments{side}", [torsion_moments(angles.view(len(frames), len(supply.x), angles.shape[1]))])
-        first = index * ITERATIONS_PER_SLICE
-        stride = 1 << (first * len(supply.x) // _FRAMES_PER_DOUBLING).bit_length()
-        self._keep(f"frames{side}", [frame for k, frame in enumerate(frames, first) if k % stride == 0])
-
-    def tensors(self) -> dict[str, Tensor]:
-        saved = {f"{i}.{k}": t for i, supply in enumerate(self.supplies) for k, t in supply.tensors().items()}
-        for name, lengths in self._lengths.items():
-            saved |= {f"series.{name}": self._first(name, self.done), f"lengths.{name}": torch.tensor(lengths)}
-        return saved
-
-    def restore(self, saved: dict[str, Tensor]) -> None:
-        super().restore(saved)
-        for name in (key.removeprefix("series.") for key in saved if key.startswith("series.")):
-            self._series[name], self._lengths[name] = [saved[f"series.{name}"]], saved[f"lengths.{name}"].tolist()
-
-    def frames(self, side: int, slices: int) -> Tensor:
-        """The configurations that paths started from, after the warm-up: (iterations, chains, ...)."""
-        skipped = sum(self._lengths[f"frames{side}"][: warm_up(slices)]) if self.supplies[side].movable else 0
-        return self._first(f"frames{side}", slices)[skipped:]
-
-    def disagreement(self, side: int, slices: int) -> float:
-        if not self.supplies[side].movable:
-            return 0.0
-        return disagreement(self._first(f"moments{side}", slices)[warm_up(slices) :])
-
-    def exhausted(self, slices: int) -> bool:
-        """Whether there will be no more reverse paths."""
-        return self._lengths["reverse"][slices - 1] < ITERATIONS_PER_SLICE
-
-    def works(self, slices: int) -> dict[str, np.ndarray]:
-        """`forward` and `reverse`, and `forward_chains` and `reverse_chains` where the starts come from chains."""
-        found = {"forward": self._first("forward", slices).numpy().ravel()}
-        for name, supply in zip(("reverse", "forward"), reversed(self.supplies), strict=False):
-            found[name], chains = supply.arrange(self._first(name, slices).numpy())
-            if chains is not None:
-                found[f"{name}_chains"] = chains
-        return found
-
-    def leg(self, slices: int, start: str, end: str) -> Leg:
-        return analyze_leg(**self.works(slices), start=start, end=end, escorted=self.escorted)  # type: ignore[arg-type]
-
-
-def booked(works: Tensor) -> Tensor:
-    """A path that blew up has no weight, but still counts."""
-    return torch.where(works > -math.inf, works, math.inf)
 
 
 class OneSidedCollection(Collection):
@@ -142,22 +58,3 @@ class OneSidedCollection(Collection):
         supply.adopt(
             torch.cat([supply.x[None], ends])[winner, chain], torch.cat([own[None], surcharges])[winner, chain]
         )
-
-
-class TwoSidedCollection(Collection):
-    """Paths from held-out samples of either state to the other."""
-
-    def __init__(self, transport: TwoSidedTransport, supplies: Sequence[Starts], generator: torch.Generator) -> None:
-        super().__init__(supplies, [transport.start.space, transport.end.space], generator)
-        self._transport = transport
-
-    def exhausted(self, slices: int) -> bool:
-        return all(self._lengths[name][slices - 1] < ITERATIONS_PER_SLICE for name in ("forward", "reverse"))
-
-    def work(self, index: int) -> None:
-        for side, (name, direction) in enumerate((("forward", 1), ("reverse", -1))):
-            supply, first = self.supplies[side], index * ITERATIONS_PER_SLICE
-            frames = [supply.x.clone() for k in range(ITERATIONS_PER_SLICE) if supply.advance(first + k)]
-            works = self._transport.paths(torch.cat(frames), direction, self.generator) if frames else None
-            self._keep(name, [] if works is None else list(booked(works).view(len(frames), -1)))
-            self._keep_frames(side, index, frames)
