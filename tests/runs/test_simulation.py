@@ -1,3 +1,4 @@
+import itertools
 import math
 import time
 from threading import Event
@@ -8,11 +9,18 @@ import pytest
 import torch
 
 from feat.errors import InputError
+from feat.estimators.verdict import sampling_reasons
 from feat.runs.simulation import check_pair, simulation_leg
+from feat.runs.simulation_switches import Switches, solute_torsions
 from feat.runs.stages import Stages, Stopped
+from feat.sampling.dynamics.engine import Engine, Snapshot
+from feat.sampling.dynamics.protocol import Protocol
+from feat.sampling.dynamics.tasks import Trajectories
 from feat.states.simulated import SimulatedState
 from feat.states.state import State
+from tests.molecules.files.samples import dipeptide
 from tests.sampling.dynamics.systems import TEMPERATURE, at, harmonic, wells
+from workflows.benchmarks.umbrella import PHI, rotated
 
 
 def run(a, b, target=0.2, seed=0, folder=None, seconds=120.0, stop=None, progress=lambda *_: None):
@@ -122,3 +130,25 @@ def test_boxes_may_differ_only_under_a_barostat():
     check_pair(*(boxed(length, openmm.MonteCarloBarostat(1, TEMPERATURE)) for length in (3, 4)))
     with pytest.raises(InputError, match="different boxes"):
         check_pair(boxed(3), boxed(4))
+
+
+def test_chains_that_stay_in_different_rotamers_are_doubted():
+    system = dipeptide().system
+    torsions = solute_torsions(system)
+    assert {frozenset(atoms[1:3]) for atoms in torsions.tolist()} >= {frozenset((6, 8)), frozenset((8, 14))}  # φ and ψ
+
+    def disagreement(angles):
+        state = SimulatedState.build(system, dipeptide().positions, TEMPERATURE, timestep=0.05)
+        engine = Engine(state, torch.device("cpu"))
+        engine.steps = lambda picoseconds: 1  # so that every chain stays where it is put
+        ends = [Trajectories(state, engine) for _ in range(2)]
+        for end, (chain, phi) in itertools.product(ends, enumerate(angles)):
+            x = rotated(state.positions, PHI, phi)
+            end.place(Snapshot(x, np.zeros_like(x), state.box), chain)
+        switches = Switches(ends, Protocol.between(state, state), torch.Generator())
+        switches.slices = 16
+        switches.finish(seed=0)
+        return sampling_reasons(switches.disagreement(0, 16))
+
+    assert not disagreement([0, 0, 0, 0])
+    assert disagreement([0, 0, 1.5, 1.5])[0].verdict == "unreliable"
