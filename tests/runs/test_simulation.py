@@ -15,7 +15,7 @@ from feat.runs.simulation_switches import Switches, solute_torsions
 from feat.runs.stages import Stages, Stopped
 from feat.sampling.dynamics.engine import Engine, Snapshot
 from feat.sampling.dynamics.protocol import Protocol
-from feat.sampling.dynamics.tasks import Trajectories
+from feat.sampling.dynamics.tasks import DISSIPATION, Trajectories
 from feat.states.simulated import SimulatedState
 from feat.states.state import State
 from tests.molecules.files.samples import dipeptide
@@ -44,8 +44,8 @@ def test_a_well_that_stiffens_and_moves():
 def test_the_pilot_slows_a_switch_that_dissipates_much():
     a = at(harmonic())
     near, far = run(a, at(harmonic(), centre=0.05)), run(a, at(harmonic(), centre=2.0))
-    assert far.metrics["switch_ps"] > 10 * near.metrics["switch_ps"]
-    assert 0.5 < far.leg.forward.dissipation < 4
+    assert far.metrics["switch_ps"] > 5 * near.metrics["switch_ps"]
+    assert DISSIPATION / 2 < far.leg.forward.dissipation < 2 * DISSIPATION
     assert far.leg.delta_f == pytest.approx(0, abs=3 * far.leg.error)
 
 

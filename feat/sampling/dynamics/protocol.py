@@ -35,6 +35,13 @@ class Protocol:
     def cut(self, increments: Sequence[int]) -> "Protocol":
         return Protocol(self.corners, tuple(increments))
 
+    def subdivided(self) -> "Protocol":
+        """The same values, with every increment a stage of its own."""
+        corners = [self.corners[0]]
+        for stage in self.stages():
+            corners += [{**corners[-1], **values} for values in stage]
+        return Protocol(tuple(corners), (1,) * (len(corners) - 1))
+
     def mirrored(self) -> "Protocol":
         """The same values in the opposite order, as Crooks' relation needs."""
         return Protocol(self.corners[::-1], self.increments[::-1])
@@ -48,7 +55,7 @@ class Protocol:
         return found
 
     def describe(self) -> str:
-        changes = [" and ".join(stage[0]) for stage in self.stages()]
+        changes = dict.fromkeys(" and ".join(stage[0]) for stage in self.stages())
         return ", then ".join(changes) or "nothing"
 
 

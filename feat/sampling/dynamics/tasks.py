@@ -16,11 +16,11 @@ from feat.states.simulated import SimulatedState
 CHAINS = 4  # for each state
 EQUILIBRATION = 20.0  # ps, which a freshly built water box needs to find its density
 MIN_SPACING = 2.0  # ps between the starts that one chain gives
-DISSIPATION = 2.0  # kT. The cost of an error is flat from 1 to 3, and rises on either side.
-MAX_INCREMENTS = 4096  # in one stage
+DISSIPATION = 2.5  # kT. Faster switches lose their overlap, and slower ones are too few to judge.
+PIECES = 8  # of each straight line, each with a pace of its own
+MAX_INCREMENTS = 512  # in one piece
 _PILOT_PAIRS = 6  # switches each way in one round of the pilot
 _PILOT_ROUNDS = 8
-_FIRST_INCREMENTS = 4
 _MAX_GROWTH = 4.0  # from one round to the next
 
 
@@ -99,14 +99,14 @@ class Equilibration(Task):
 class Pilot(Task):
     """Rounds of a few switches each way, each round slower than the last, until they dissipate about `DISSIPATION`.
 
-    The dissipation of a stage is (W_F + W_R)/2, in which its Δf cancels. These works serve for nothing else.
+    Each piece of the way slows by what was lost in it. These works serve for nothing else.
     """
 
     def __init__(self, ends: Sequence[Trajectories], protocol: Protocol, generator: torch.Generator) -> None:
         super().__init__(_PILOT_ROUNDS * _PILOT_PAIRS, generator)
-        self._ends, self._protocol = ends, protocol
-        self._increments = torch.full((len(protocol.increments),), _FIRST_INCREMENTS)
-        self._losses = torch.zeros(_PILOT_PAIRS, len(protocol.increments), dtype=torch.float64)
+        self._ends, self._protocol = ends, protocol.cut([PIECES] * len(protocol.increments)).subdivided()
+        self._increments = torch.tensor(self._protocol.increments)
+        self._works = torch.zeros(_PILOT_PAIRS, 2, len(self._increments), dtype=torch.float64)
         self._last = torch.tensor(math.inf, dtype=torch.float64)  # the dissipation of the last whole round
         self._blown_up = torch.tensor(0)
         self._offered = torch.tensor(0.0)  # the seconds that the leg had left when the pilot last set out
@@ -127,29 +127,41 @@ class Pilot(Task):
 
     @property
     def settled(self) -> bool:
-        """Whether it found switches that are slow enough, rather than running out of time or of length."""
-        return float(self._last) <= 1.5 * DISSIPATION
+        """Whether it came near enough to extrapolate, rather than running out of time or of length."""
+        return float(self._last) <= 2 * DISSIPATION
 
     def tensors(self) -> dict[str, Tensor]:
-        own = {"increments": self._increments, "losses": self._losses, "last": self._last, "blown_up": self._blown_up}
+        own = {"increments": self._increments, "works": self._works, "last": self._last, "blown_up": self._blown_up}
         return _tensors(self._ends) | own | {"offered": self._offered}
 
     def work(self, index: int) -> None:
         works = switch_pair(self._ends, self.protocol, index, self.generator.initial_seed())
         self._blown_up += int(np.isinf(works).any(axis=1).sum())
-        self._losses[index % _PILOT_PAIRS] = torch.from_numpy(works.mean(axis=0))
+        self._works[index % _PILOT_PAIRS] = torch.from_numpy(works)
         if (index + 1) % _PILOT_PAIRS:
             return
-        # Medians, since one hard collision can cost any amount. Survivors set the length if there are any: where
-        # they dissipate little, it was not speed that made the others blow up.
-        losses, counts = self._losses.numpy(), self._increments.numpy()
-        if (survived := np.isfinite(losses).all(axis=1)).any():
-            losses = losses[survived]
-        self._last.fill_(float(np.median(losses.sum(axis=1))))
-        planned = planned_increments(counts, np.median(losses, axis=0))
+        losses, counts = dissipations(self._works.numpy()), self._increments.numpy()
+        self._last.fill_(float(losses.sum()))
+        planned = planned_increments(counts, losses)
         if self.settled or (planned == counts).all():
             self.slices = index + 1
         self._increments.copy_(torch.from_numpy(planned))
+
+
+def dissipations(works: np.ndarray) -> np.ndarray:
+    """What each stage dissipates, in kT, from a few works (pairs, forward and reverse, stages).
+
+    There are two measures: (W_F + W_R)/2, in which Δf cancels, and half the variance of the work, which is the more
+    precise where little is lost. One hard collision can cost any amount, so medians bound both. Pairs that blew up
+    matter only if nearly all did: where the others dissipate little, speed was not the cause.
+    """
+    whole = works[np.isfinite(works).all(axis=(1, 2))]
+    if len(whole) < 2:
+        return np.full(works.shape[2], math.inf)
+    total = float(np.median(whole.mean(axis=1).sum(axis=1)))
+    by_sum, by_spread = np.median(whole.mean(axis=1), axis=0).clip(0), whole.var(axis=0, ddof=1).mean(axis=0) / 2
+    losses = np.minimum((by_sum + by_spread) / 2, max(total, DISSIPATION))
+    return losses * max(1.0, total / max(losses.sum(), 1e-12))  # slow motions tie stages together, and add to the total
 
 
 def planned_increments(counts: np.ndarray, losses: np.ndarray) -> np.ndarray:
@@ -158,6 +170,6 @@ def planned_increments(counts: np.ndarray, losses: np.ndarray) -> np.ndarray:
     A stage that lost D in n increments loses ζ/m in m, with ζ = D n. The least Σm for a given Σζ/m has m ∝ √ζ.
     A few works measure D poorly, so no stage is cut by more than half or grows by more than `_MAX_GROWTH`.
     """
-    roots = np.sqrt(np.clip(losses, 0.05 * DISSIPATION, 1e6) * counts)
+    roots = np.sqrt(np.clip(losses, 0.005 * DISSIPATION, 1e6) * counts)
     wanted = np.clip(roots * roots.sum() / DISSIPATION, counts / 2, counts * _MAX_GROWTH)
-    return np.clip(np.ceil(wanted), _FIRST_INCREMENTS, MAX_INCREMENTS).astype(np.int64)
+    return np.clip(np.round(wanted), 1, MAX_INCREMENTS).astype(np.int64)

@@ -1,10 +1,12 @@
+from itertools import chain
+
 import numpy as np
 import openmm
 import pytest
 
 from feat.molecules.alchemy import COUPLED, DECOUPLED
 from feat.sampling.dynamics.protocol import Protocol
-from feat.sampling.dynamics.tasks import DISSIPATION, planned_increments
+from feat.sampling.dynamics.tasks import DISSIPATION, dissipations, planned_increments
 from feat.states.simulated import SimulatedState
 from tests.sampling.dynamics.systems import TEMPERATURE, at, harmonic, water_box
 
@@ -37,4 +39,17 @@ def test_stages_share_the_time_by_the_root_of_their_friction():
 
 
 def test_a_round_that_blew_up_is_followed_by_a_slower_one():
-    assert planned_increments(np.array([8]), np.array([np.inf])).tolist() == [32]
+    assert planned_increments(np.array([8]), dissipations(np.full((6, 2, 1), np.inf))).tolist() == [32]
+
+
+def test_dissipation_is_measured_whatever_the_free_energy_and_past_a_lost_path():
+    truth, delta_f = np.array([0.1, 1.0, 3.0]), np.array([[1], [-1]]) * np.array([40.0, -7.0, 0.0])
+    works = np.random.default_rng(0).normal(delta_f + truth, np.sqrt(2 * truth), (4000, 2, 3))
+    works[5, 0] = np.inf
+    assert dissipations(works) == pytest.approx(truth, rel=0.08)
+
+
+def test_subdividing_keeps_the_way():
+    protocol = Protocol(({"a": 0, "b": 0}, {"a": 1, "b": 0}, {"a": 1, "b": 2}), (2, 4))
+    assert [*chain(*protocol.subdivided().stages())] == [*chain(*protocol.stages())]
+    assert protocol.subdivided().describe() == "a, then b"
