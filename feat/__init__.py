@@ -12,11 +12,14 @@ _HOMES = {
     "InputError": "feat.errors",
     "Result": "feat.estimators.result",
     "State": "feat.states.state",
+    "Switching": "feat.runs.options",
+    "check_energy": "feat.states.contract",
     "closure": "feat.estimators.result",
     "combine_repeats": "feat.estimators.repeats",
     "crooks": "feat.estimators.works",
     "free_energy": "feat.runs.free_energy",
     "jarzynski": "feat.estimators.works",
+    "load_samples": "feat.runs.samples",
 }
 __all__ = list(_HOMES)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from feat.errors import InputError
 from feat.report import wording
-from feat.report.summary import _aligned, _wrapped, summary
+from feat.report.summary import aligned, summary, wrapped
 from feat.runs.folder import FORMAT
 from feat.runs.gather import Gathered, Repeats, gather
 from feat.storage import write_atomic
@@ -59,7 +59,7 @@ def _text(gathered: Gathered) -> str:
     jobs = gathered.jobs
     parts = _one_job(jobs[0]) if len(jobs) == 1 else _many_jobs(jobs) if jobs else ["No run has finished."]
     if gathered.skipped:
-        lines = [_wrapped(f"{s.folder} ({s.status}): {s.reason}", "  - ") for s in gathered.skipped]
+        lines = [wrapped(f"{s.folder} ({s.status}): {s.reason}", "  - ") for s in gathered.skipped]
         parts.append("\n".join(["Not counted:", *lines]))
     return "\n\n".join(parts)
 
@@ -69,7 +69,7 @@ def _one_job(job: Repeats) -> list[str]:
     for number, run in enumerate(job.runs, 1):
         value = wording.plus_minus(run.result.delta_f, run.result.error)
         table.append([str(number), str(run.seed), value, run.result.verdict, str(run.folder)])
-    return [summary(replace(job.result, legs=[])), _aligned(table)]
+    return [summary(replace(job.result, legs=[])), aligned(table)]
 
 
 def _many_jobs(jobs: list[Repeats]) -> list[str]:
@@ -80,8 +80,8 @@ def _many_jobs(jobs: list[Repeats]) -> list[str]:
         table.append([job.name, wording.quantity(result), value, str(len(job.runs)), result.verdict])
         # `meaning` also says which state is lower, which the sign in the table shows.
         cautions = wording.meaning(replace(result, comparison=None) if result.comparison == "stability" else result)
-        remarks += [_wrapped(f"{job.name}: {text}", "  - ") for text in result.reasons + cautions]
-    return [_aligned(table), *["\n".join(remarks)] * bool(remarks)]
+        remarks += [wrapped(f"{job.name}: {text}", "  - ") for text in result.reasons + cautions]
+    return [aligned(table), *["\n".join(remarks)] * bool(remarks)]
 
 
 def _inert(cell: Any) -> Any:

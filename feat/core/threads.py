@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from threading import Event
 from typing import TypeVar
 
 import torch
 from threadpoolctl import threadpool_limits
+
+from feat.errors import InputError
 
 Outcome = TypeVar("Outcome")
 _TORCH_THREADS = 4  # the networks are too small to gain from more
@@ -39,15 +41,19 @@ def side_by_side(jobs: Sequence[Callable[[], Outcome]], workers: int, stop: Even
         finally:
             _running.remove(cores)
 
+    futures: list[Future[Outcome]] = []
     try:
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(workers, thread_name_prefix="feat") as pool:
             try:
-                futures = [pool.submit(run, job) for job in jobs]
+                futures += [pool.submit(run, job) for job in jobs]
                 for future in wait(futures, return_when=FIRST_EXCEPTION).done:
                     future.result()
             except BaseException:
                 stop.set()
                 pool.shutdown(cancel_futures=True)
+                for future in futures:  # such as a full disk at the last save
+                    if not future.cancelled() and isinstance(error := future.exception(), InputError):
+                        raise error from None
                 raise
         return [future.result() for future in futures]
     finally:

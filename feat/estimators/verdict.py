@@ -36,10 +36,12 @@ INDEPENDENT_WORKS = Threshold(0, 50)  # in each direction: in fewer, correlation
 FIT_P_VALUE = Threshold(1e-6, 1e-3)  # Crooks' relation
 SCATTER_P_VALUE = Threshold(0, 1e-2)  # repeats against their own errors
 SAMPLES_PER_CHAIN = Threshold(3, 10)  # one over the share of a torsion's variance that lies between chains
+ROUTE_AGREEMENT = Threshold(1 / 5, 1 / 3)  # one over the errors by which two routes differ
 AGREEMENT = 4.0  # errors by which a cross-check may differ from BAR
 CLOSURE = 3.0  # errors by which a cycle may miss zero
 LOST_WORK = 30.0  # kT above Δf, from which a path counts as having blown up
 NOTABLE_INEFFICIENCY = 2.0
+PROFILE_ERROR = 0.4  # kT, from which a bin of a profile is left out
 
 _SIGN_ADVICE = (
     "Reverse works must be the work done on the system going B → A. pmx stores the negative of that: "
@@ -202,6 +204,21 @@ def scatter_reasons(p_value: float, ratio: float, count: int) -> list[Reason]:
         + (f" ({ratio:.1f} times as much)" if math.isfinite(ratio) else "")
         + ", so some slow motion is not sampled within one repeat. The error covers the scatter. "
         f"Equilibrate longer, and add about {max(10 - count, count)} more repeats."
+    )
+    return [Reason(verdict, text)]
+
+
+def route_reasons(routes: tuple[str, str], first: Estimate, second: Estimate) -> list[Reason]:
+    """Judge one state's Δf from two independent routes."""
+    gap = first - second
+    if gap.verdict == "unreliable":
+        return []
+    errors = abs(gap.delta_f) / max(gap.error, 1e-9)
+    if (verdict := ROUTE_AGREEMENT.grade(1 / max(errors, 1e-9))) == "reliable":
+        return []
+    text = (
+        f"{routes[0].capitalize()} and {routes[1]} differ by {abs(gap.delta_f):.2f} kT, which is {errors:.1f} errors. "
+        "One of them has likely missed a conformer. Run more seeds, or confine the state to a region."
     )
     return [Reason(verdict, text)]
 

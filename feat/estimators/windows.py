@@ -1,6 +1,5 @@
 """Equilibrium λ windows, by pymbar's MBAR. Each pair of neighbours is judged as a leg of instantaneous switches."""
 
-import logging
 import math
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
@@ -10,10 +9,9 @@ import numpy as np
 from feat.estimators import verdict as policy
 from feat.estimators.estimate import Array, Estimate, worst
 from feat.estimators.leg import Leg, analyze_leg
+from feat.estimators.mbar import solve_mbar
 from feat.estimators.result import Result, StateResult
 from feat.estimators.verdict import Reason
-
-_CEILING = 1e6  # kT above a frame's own window: as good as infinite, which pymbar cannot take
 
 
 def analyze_windows(
@@ -68,12 +66,6 @@ def _mbar(energies: Sequence[Array], legs: Sequence[Leg]) -> tuple[Array, Array]
     """Each window's f less the first's, and its error for independent frames."""
     if not legs:
         return np.zeros(1), np.zeros(1)
-    logging.getLogger("pymbar").setLevel(logging.ERROR)  # or it prints two notices on import
-    import pymbar
-
-    u_kn = np.minimum(np.concatenate(energies).T, _CEILING)
     start = np.cumsum([0.0, *(leg.estimate.delta_f for leg in legs)])
-    with np.errstate():  # pymbar changes NumPy's settings
-        mbar = pymbar.MBAR(u_kn, [len(u) for u in energies], initial_f_k=start)
-        answer = mbar.compute_free_energy_differences()
+    answer = solve_mbar(np.concatenate(energies).T, [len(u) for u in energies], start).compute_free_energy_differences()
     return answer["Delta_f"][0], np.nan_to_num(answer["dDelta_f"][0])  # NaN is the root of a variance of −1e-17

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from feat.errors import InputError
 from feat.molecules.geometry import frame
 from feat.molecules.kernel import launch
 
@@ -63,6 +64,16 @@ class Chart:
                 parent[atom] = centre
                 queue.append(atom)
         return cls(torch.tensor(rows, device=frames.device))
+
+    @classmethod
+    def stored(cls, rows: Tensor, atoms: int) -> "Chart":
+        """A chart from a file. The kernel does not check its indices, so they are checked here."""
+        placed = rows[:, 0].tolist() if rows.shape == (atoms, 6) and rows.dtype == torch.int64 else []
+        if sorted(placed) != list(range(atoms)) or any(
+            {*rows[k, 1:5].tolist()} - {*placed[:k]} for k in range(1, atoms)
+        ):
+            raise InputError("The stored model's internal coordinates do not fit this molecule.")
+        return cls(rows.contiguous())
 
     def to_internal(self, x: Tensor) -> Tensor:
         """(frames, atoms, 3) to (frames, 3n − 6), in float64."""

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
+from feat.core.potential import Point, Potential
 from feat.molecules.context import ContextEnergy
 from feat.molecules.graph import Window
 from feat.molecules.kernel.forces import read_system
@@ -22,42 +23,31 @@ log = logging.getLogger(__name__)
 EnergyAndForces = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
-class Point(NamedTuple):
-    """Replicas after a move. `x`: (n, atoms, 3) in nm; `parts`: (n, parts) in kJ/mol; `outside`: (n,) in radians."""
+class KernelPotential(Potential):
+    """A force field on the batched kernel. Its energy has three parts, in kJ/mol: bonds, angles, and all the rest."""
 
-    x: Tensor
-    parts: Tensor
-    outside: Tensor
-
-
-class Potential:
-    """A force field on the batched kernel. Its energy has three parts: bonds, angles, and all the rest."""
-
-    # A ladder that scales the soft part by λ scales each part by λ to this power. Leaving bonds alone saves rungs.
-    exponents: tuple[float, ...] = (0.0, 0.5, 1.0)
-    capturable = True  # whether its moves can be recorded in a CUDA graph
+    exponents: tuple[float, ...] = (0.0, 0.5, 1.0)  # leaving the bonds alone saves rungs
 
     def __init__(self, tables: Tables, windows: Sequence[Window], rotors: np.ndarray, device: torch.device) -> None:
         for window in windows:
             tables.add_window(window.atoms, window.middle, window.half_width)
-        self.rotors = rotors
-        self.device = device
+        self.rotors, self.device = rotors, device
         self._kernel = Kernel(tables, rotors, device)
 
-    def evaluate(self, x: Tensor) -> tuple[Point, Tensor]:
-        """The replicas as they are, and their forces in kJ/(mol nm)."""
-        x, forces, parts = self._kernel.run(x.float(), torch.ones(len(x), PARTS + 1, device=x.device))
+    def evaluate(self, x: Tensor, weights: Tensor | None = None) -> tuple[Point, Tensor]:
+        controls = torch.ones(len(x), PARTS + 1, device=x.device) if weights is None else pad(weights, (0, 1))
+        x, forces, parts = self._kernel.run(x.float(), controls)
         return Point(x, parts[:, :OUTSIDE], parts[:, OUTSIDE]), forces
 
     def turn(self, x: Tensor, rotors: Tensor, directions: Tensor) -> Point:
-        """Turn the numbered rotors in each replica. `directions`: (n, 2 × rotors), each angle's cosine and sine."""
-        controls = torch.nn.functional.pad(directions, (PARTS + 1, 0))
-        x, _, parts = self._kernel.run(x, controls, turns=rotors)
+        x, _, parts = self._kernel.run(x, pad(directions, (PARTS + 1, 0)), turns=rotors)
         return Point(x, parts[:, :OUTSIDE], parts[:, OUTSIDE])
 
     def leapfrog(self, x: Tensor, v: Tensor, weights: Tensor, size: Tensor, steps: int) -> tuple[Point, Tensor]:
-        """A reversible, volume-preserving trajectory under Σ weights · parts, with unit masses; and its last v."""
-        x, v, parts = self._kernel.run(x, torch.cat([weights, size[:, None]], dim=1), v, steps)
+        """The whole trajectory in one call, with the soft forces taken only at every other step."""
+        if steps % INNER_STEPS:
+            return super().leapfrog(x, v, weights, size, steps)
+        x, v, parts = self._kernel.run(x, torch.cat([weights, size[:, None]], dim=1), v, steps // INNER_STEPS)
         return Point(x, parts[:, :OUTSIDE], parts[:, OUTSIDE]), v
 
 
@@ -70,25 +60,16 @@ class FunctionPotential(Potential):
     def __init__(
         self, function: EnergyAndForces, windows: Sequence[Window], rotors: np.ndarray, device: torch.device
     ) -> None:
-        super().__init__(Tables(rotors.shape[1] - 2), windows, rotors, device)
-        self._function = function
+        self.rotors, self.device, self._function = rotors, device, function
+        self._geometry = KernelPotential(Tables(rotors.shape[1] - 2), windows, rotors, device)
 
-    def evaluate(self, x: Tensor) -> tuple[Point, Tensor]:
-        point, _ = super().evaluate(x)
+    def evaluate(self, x: Tensor, weights: Tensor | None = None) -> tuple[Point, Tensor]:
+        point, _ = self._geometry.evaluate(x)
         energy, forces = self._function(point.x)
-        return point._replace(parts=energy[:, None]), forces
+        return point._replace(parts=energy[:, None]), forces if weights is None else weights[:, :, None] * forces
 
     def turn(self, x: Tensor, rotors: Tensor, directions: Tensor) -> Point:
-        return self.evaluate(super().turn(x, rotors, directions).x)[0]
-
-    def leapfrog(self, x: Tensor, v: Tensor, weights: Tensor, size: Tensor, steps: int) -> tuple[Point, Tensor]:
-        size, weights = size[:, None, None], weights[:, :, None]
-        point, forces = self.evaluate(x)
-        for _ in range(steps * INNER_STEPS):
-            v = v + size / 2 * weights * forces
-            point, forces = self.evaluate(point.x + size * v)
-            v = v + size / 2 * weights * forces
-        return point, v
+        return self.evaluate(self._geometry.turn(x, rotors, directions).x)[0]
 
 
 def _check(potential: Potential, truth: ContextEnergy, positions: np.ndarray) -> None:
@@ -109,7 +90,7 @@ def make_potential(
     """The kernel if it reproduces OpenMM on this System, and otherwise OpenMM itself."""
     truth = ContextEnergy(molecule.system)
     try:
-        potential = Potential(read_system(molecule.system), windows, rotors, device)
+        potential = KernelPotential(read_system(molecule.system), windows, rotors, device)
         _check(potential, truth, molecule.positions)
     except UnsupportedForce as reason:
         log.warning("The fast kernel cannot run this System, which has %s. OpenMM runs it, far more slowly.", reason)

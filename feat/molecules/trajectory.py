@@ -47,7 +47,7 @@ def read_frames(path: str | Path, molecule: Molecule, max_frames: int = MAX_FRAM
     if not (kind == ".dtr" and path.is_dir()):
         existing_file(path, "trajectory", MAX_BINARY_MEGABYTES if kind in BINARY else MAX_OTHER_MEGABYTES)
     limit = max(1, min(max_frames, MAX_POSITIONS // len(molecule.positions)))
-    with _silenced(), reading(path, "a trajectory", ADVICE):
+    with silenced(), reading(path, "a trajectory", ADVICE):
         frames, count, stride = _thinned(_chunks(path, kind, molecule), limit, path)
     if kind == ".dcd" and (promised := _frames_in_dcd_header(path)) > count:
         raise InputError(f"{path} is truncated: its header has {promised} frames, its body {count}. {ADVICE}")
@@ -158,7 +158,7 @@ def _frames_in_dcd_header(path: Path) -> int:
 
 
 @contextmanager
-def _silenced() -> Iterator[None]:
+def silenced() -> Iterator[None]:
     """Drop what mdtraj's C code prints on standard output and error."""
     sys.stdout.flush()
     sys.stderr.flush()

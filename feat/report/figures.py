@@ -143,6 +143,27 @@ def ramachandran(phi: ArrayLike, psi: ArrayLike, residue: str = "") -> Figure:
     return plot.figure()
 
 
+def overlap_matrix(matrix: ArrayLike, name: str = "") -> Figure:
+    """MBAR's overlap matrix: the chance that a frame of one rung is taken for another's."""
+    shades = np.ceil(8 * np.sqrt(np.where(np.asarray(matrix) < 0.005, 0, matrix)))
+    rungs = Axis("rung", -0.5, len(shades) - 0.5)
+    plot = Plot(f"Overlap: {name}" if name else "Overlap", rungs, rungs, 300, 300)
+    for shade in np.unique(shades[shades > 0]):
+        across, up = np.argwhere(shades == shade).astype(np.float64).T
+        plot.cells(across - 0.5, up - 0.5, 1, shade / 8, "darker is more" if shade == shades.max() else "")
+    return plot.figure()
+
+
+def torsion_profile(degrees: ArrayLike, f: ArrayLike, error: ArrayLike, label: str) -> Figure | None:
+    """The free energy along a torsion, in the bins where it is known. None if there are none."""
+    x, y, spread = (np.asarray(values, dtype=np.float64) for values in (degrees, f, error))
+    if not (known := np.isfinite(y)).any():
+        return None
+    plot = Plot(f"Profile: {label}", Axis("degrees", -180, 180, ticks=_DEGREES), Axis.around("f (kT)", y[known]))
+    plot.error_bars(x[known], y[known], spread[known], BLUE)
+    return plot.figure()
+
+
 def leg_figures(leg: Leg) -> list[Figure]:
     """Every figure that a leg's works allow."""
     return [figure for figure in (work_histograms(leg), crooks_plot(leg), convergence(leg)) if figure]

@@ -52,6 +52,10 @@ def render(
     body.append(_left_out(len(result.legs) - MAX_LEGS, "legs"))
     if result.estimates:
         body += [_tag("h2", "Estimators"), _table(wording.estimate_table(result))]
+    for state, matrix in result.metrics.get("overlap_matrix", {}).items():
+        along = result.metrics["profiles"][state]
+        profiles = [figures.torsion_profile(**profile, label=label) for label, profile in along.items()]
+        body += [_tag("h2", f"MBAR: {state}"), _row([figures.overlap_matrix(matrix, state), *profiles])]
     if training:
         body += [_tag("h2", "Training"), _row(figures.training_curve(loss, name) for name, loss in training.items())]
     for state, angles in (torsions or {}).items():

@@ -13,23 +13,23 @@ def summary(result: Result, *, estimators: bool = False) -> str:
     lines = [f"{' ' * len(label) if k else label} = {value}" for k, value in enumerate(values)]
     lines = (lines or [f"{label}: no trustworthy estimate"]) + wording.meaning(result)
     lines.append(f"Verdict: {result.verdict}")
-    lines += [_wrapped(reason, "  - ") for reason in result.reasons]
-    lines += [_wrapped(note, "Note: ") for note in result.notes]
+    lines += [wrapped(reason, "  - ") for reason in result.reasons]
+    lines += [wrapped(note, "Note: ") for note in result.notes]
     tables = [wording.state_table(result)] if len(result.states) > 2 else []
     if result.legs:
         tables.append(wording.leg_table(result))
     if estimators and result.delta_f is not None and len(result.estimates) > 1:
         tables.append(wording.estimate_table(result))
-    return "\n\n".join(["\n".join(lines), *map(_aligned, tables)])
+    return "\n\n".join(["\n".join(lines), *map(aligned, tables)])
 
 
-def _wrapped(text: str, lead: str) -> str:
+def wrapped(text: str, lead: str) -> str:
     indent = " " * len(lead)
     return textwrap.fill(
         text, 110, initial_indent=lead, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
     )
 
 
-def _aligned(table: wording.Table) -> str:
+def aligned(table: wording.Table) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)

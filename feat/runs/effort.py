@@ -18,12 +18,13 @@ class Breadth:
 
     training_chains: int
     held_out_chains: int
+    ladder_chains: int  # for MBAR, where each chain has many rungs
     batch: int
     frames: int  # the most that are trained on, at level 0
 
     @staticmethod
     def of(device: torch.device) -> "Breadth":
-        return Breadth(1024, 512, 4096, 200_000) if device.type == "cuda" else Breadth(48, 32, 256, 30_000)
+        return Breadth(1024, 512, 256, 4096, 200_000) if device.type == "cuda" else Breadth(48, 32, 32, 256, 30_000)
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,16 @@ POOR_OVERLAP = 0.4  # below this, a better model is cheaper than many more paths
 def offers(overlap: float) -> int:
     """Forward paths offered to each chain at each iteration: enough that it moves about every other time."""
     return min(8, math.ceil(1.6 / max(overlap, 0.1)))
+
+
+def work_variance(target: float) -> float:
+    """What a switch aims at. For a loose target, the fewest paths that a verdict needs may as well be quick ones."""
+    return min(max(800 * target**2, 2.0), 8.0)
+
+
+def start_stride(steps: int) -> int:
+    """Sweeps between the starts of switches: a long switch is worth a start that has had time to change."""
+    return min(20, 1 + steps // 4)
 
 
 def patience(level: int) -> int:

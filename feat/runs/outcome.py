@@ -1,6 +1,7 @@
 """What a leg leaves behind."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -20,8 +21,9 @@ class Outcome:
     samples: dict[str, Tensor]
     model: dict[str, Tensor] = field(default_factory=dict)
     losses: np.ndarray | None = None
-    metrics: dict[str, float | None] = field(default_factory=dict)
+    metrics: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    gave_up: bool = False  # whether it ended because another route would do better
 
     @property
     def converged(self) -> bool:

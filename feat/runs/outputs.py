@@ -44,7 +44,9 @@ def _torsions(state: MolecularState, frames: Tensor) -> dict[str, np.ndarray]:
 def write_outputs(folder: Path, states: Mapping[str, State], outcomes: Sequence[Outcome], result: Result) -> None:
     """Everything but result.json."""
     stems = {name: file_stem(index, name) for index, name in enumerate(states)}
-    samples = {name: frames.flatten(0, 1) for outcome in outcomes for name, frames in outcome.samples.items()}
+    samples = {
+        name: frames.flatten(0, 1) for outcome in outcomes for name, frames in outcome.samples.items() if len(frames)
+    }
     torsions = {}
     for name, frames in samples.items():
         state = states[name]

@@ -11,7 +11,6 @@ from feat.runs.stages import Stages
 from feat.sampling.collection import Collection
 
 _FIRST_LOOK = 8  # slices
-_GROWTH = 1.25
 _MAX_WORKS = 20_000_000
 
 
@@ -22,7 +21,13 @@ class Ending(Enum):
 
 
 def collect(
-    stages: Stages, key: str, collection: Collection, names: Sequence[str], target: float, patience: float
+    stages: Stages,
+    key: str,
+    collection: Collection,
+    names: Sequence[str],
+    target: float,
+    patience: float,
+    growth: float = 1.25,
 ) -> tuple[Outcome, Ending, int]:
     """Run paths until the leg names[0] → names[1] has the error `target`; also return the slices that this took.
 
@@ -41,15 +46,14 @@ def collect(
         needed = slices * (error / target) ** 2
         sound = outcome.converged and leg.verdict == "reliable"
         contradictory = policy.FIT_P_VALUE.grade(leg.crooks_p_value or 1.0) == "unreliable"
+        stalled = collection.spent(slices) or (len(history) > 6 and not error < 0.9 * history[-7])
         if sound and error <= target:
             ending = Ending.DONE
         elif stages.remaining <= 0 and slices == collection.done:
             ending = Ending.OUT_OF_TIME
         elif needed > patience and (leg.overlap or 0.0) < effort.POOR_OVERLAP:
             ending = Ending.ESCALATE
-        elif collection.exhausted(slices) and (
-            contradictory or error <= target or (len(history) > 6 and not error < 0.9 * history[-7])
-        ):
+        elif collection.exhausted(slices) and (contradictory or error <= target or stalled):
             if error > target and not contradictory:
                 outcome.notes.append("More paths no longer lower the error. Give more equilibrium samples.")
             ending = Ending.DONE
@@ -59,14 +63,14 @@ def collect(
             outcome.notes.append(f"The run stopped at its limit of {_MAX_WORKS:,} paths. Combine repeats to go on.")
             ending = Ending.DONE
         else:
-            slices = math.ceil(slices * _GROWTH)
+            slices = math.ceil(slices * growth)
             continue
         stages.save(key, collection)
         return outcome, ending, slices
 
 
 def _look(collection: Collection, slices: int, names: Sequence[str]) -> Outcome:
-    sampled = list(enumerate(names[-len(collection.supplies) :]))
+    sampled = list(enumerate(collection.sampled(names)))
     return Outcome(
         collection.leg(slices, *names),
         {name: policy.sampling_reasons(collection.disagreement(side, slices)) for side, name in sampled},

@@ -10,31 +10,58 @@ from feat.molecules.chart import Chart
 from feat.molecules.potential import make_potential
 from feat.runs.effort import Breadth, Sampling
 from feat.runs.stages import Stages
+from feat.sampling import trajectories
 from feat.sampling.replicas import Replicas
 from feat.sampling.stages import BurnIn, Production
 from feat.sampling.starts import ChainStarts, Starts, StoredStarts
 from feat.states.space import FunctionSpace, MolecularSpace, Space
-from feat.states.state import FunctionState, MolecularState, State
+from feat.states.state import FunctionState, MolecularState
+from feat.transport.batches import in_batches, spread
 
-_STRETCHES = 20  # the user's samples are cut into this many; two in every five are held out
+_STRETCHES = 20  # a function's samples are cut into this many; two in every five are held out
+_TRAJECTORY_FRAMES = 4096  # the most of a user's trajectory that are trained on
 
 
 class Supply(ABC):
     renewable: bool  # whether more samples can be made
+    thrifty = False  # whether the energy is so slow that each call counts
 
     def __init__(self, device: torch.device) -> None:
         self.device, self.breadth = device, Breadth.of(device)
-        self.notes: list[str] = []
+        self.pilot = torch.zeros(0)  # the first level's frames, once they are drawn
 
-    @abstractmethod
     def training_frames(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Tensor:
-        """Configurations (n, ...) to add to those that earlier levels trained on."""
+        """Configurations (n, ...) to add to those that earlier levels trained on. All legs share the first level's."""
+        if level:
+            return self.sampled(stages, key, level, generator)
+        if not len(self.pilot):
+            self.prepare(stages, generator)
+            self.pilot = self.sampled(stages, key, 0, generator)
+        return self.pilot
+
+    def prepare(self, stages: Stages, generator: torch.Generator) -> None:  # noqa: B027
+        """Whatever must come before any sampling."""
 
     @abstractmethod
-    def space(self, frames: Tensor) -> Space: ...
+    def sampled(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Tensor: ...
+
+    @abstractmethod
+    def space(self, frames: Tensor, chart: Tensor | None = None) -> Space:
+        """Coordinates that suit these frames, or those of a stored `chart`."""
+
+    @abstractmethod
+    def energy(self, x: Tensor) -> Tensor:
+        """In kT."""
 
     @abstractmethod
     def held_out(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Starts: ...
+
+    def untrained_starts(self, stages: Stages, key: str, generator: torch.Generator) -> Starts:
+        """Starts for a route that has learned nothing from the samples."""
+        return self.held_out(stages, key, 0, generator)
+
+    def remarks(self) -> list[str]:
+        return []
 
 
 class FunctionSupply(Supply):
@@ -42,21 +69,28 @@ class FunctionSupply(Supply):
 
     def __init__(self, state: FunctionState, device: torch.device) -> None:
         super().__init__(device)
-        self._state, samples = state, state.samples.to(device)
-        held = (torch.arange(len(samples), device=device) * _STRETCHES // len(samples)) % 5 % 2 == 1
-        self._training, self._held_out = samples[~held], samples[held]
+        self._samples, self._space = state.samples.to(device), FunctionSpace(state.energy, state.samples, device)
+        self._held = (torch.arange(len(state.samples), device=device) * _STRETCHES // len(state.samples)) % 5 % 2 == 1
 
-    def training_frames(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Tensor:
-        return self._training[: 0 if level else None]
+    def sampled(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Tensor:
+        return self._samples[~self._held][: 0 if level else None]
 
-    def space(self, frames: Tensor) -> Space:
-        return FunctionSpace(self._state.energy, self._state.samples, self.device)
+    def space(self, frames: Tensor, chart: Tensor | None = None) -> Space:
+        return self._space
+
+    def energy(self, x: Tensor) -> Tensor:
+        return self._space.energy(x)[0]
 
     def held_out(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Starts:
-        return StoredStarts(self._held_out, self.breadth.batch // 2)
+        return StoredStarts(self._samples[self._held], self.breadth.batch // 2)
+
+    def untrained_starts(self, stages: Stages, key: str, generator: torch.Generator) -> Starts:
+        return StoredStarts(self._samples, self.breadth.batch // 2)
 
 
 class MolecularSupply(Supply):
+    """A user's trajectory adds to the state's own sampling and never replaces it: it may have missed a conformer."""
+
     renewable = True
 
     def __init__(self, state: MolecularState, device: torch.device) -> None:
@@ -65,31 +99,75 @@ class MolecularSupply(Supply):
         self.rotors, self.rings = graph.rotors(self.graph), graph.puckering_rings(self.graph)
         self.windows = [*state.region, *graph.configuration(self.graph, state.molecule.positions)]
         self.potential = make_potential(state.molecule, self.windows, self.rotors, device)
+        self._remarks: list[str] = []
+        self._stretches: tuple[Tensor, ...] = ()
+        if state.frames is not None:
+            self._take_trajectory(torch.as_tensor(state.frames, dtype=torch.float32, device=device))
+
+    def _take_trajectory(self, frames: Tensor) -> None:
+        inside = in_batches(lambda x: self.potential.evaluate(x)[0].outside, frames) == 0
+        if lost := int((~inside).sum()):
+            self._remarks.append(
+                f"{lost:,} of the trajectory's {len(frames):,} frames lie outside the state's region, or have another "
+                "configuration than its coordinates, and are not used."
+            )
+        if all(map(len, stretches := trajectories.stretches(frames[inside]))):
+            self._stretches = stretches
+        else:
+            self._remarks.append("The trajectory has too few frames of this state to be of use.")
 
     def equilibrated(self, stages: Stages, key: str, level: int, chains: int, generator: torch.Generator) -> Replicas:
-        effort = Sampling.of(self.rotors, self.rings, level)
-        start = torch.as_tensor(self.state.molecule.positions, device=self.device).expand(chains, -1, -1)
-        replicas = Replicas(self.potential, self.rings, start, self.state.kt, effort.rungs, generator)
-        stages.complete(key, "sampling (burn-in)", BurnIn(replicas, effort.burn_in), share=0.15)
+        plan = Sampling.of(self.rotors, self.rings, level)
+        starts = torch.as_tensor(self.state.molecule.positions, device=self.device).expand(plan.rungs, chains, -1, -1)
+        replicas = Replicas(self.potential, self.rings, starts, torch.tensor(1 / self.state.kt), generator)
+        stages.complete(key, "sampling (burn-in)", BurnIn(replicas, plan.burn_in), share=0.15)
         return replicas
 
-    def training_frames(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Tensor:
+    def sampled(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Tensor:
         chains, sweeps = self.breadth.training_chains, Sampling.of(self.rotors, self.rings, level).production
         replicas = self.equilibrated(stages, f"{key}-burn-in", level, chains, generator)
         stride = -(-sweeps * chains // (self.breadth.frames * 2**level))
         production = Production(replicas, sweeps // stride, stride)
         stages.complete(key, "sampling", production, share=0.25)
-        return production.frames.flatten(0, 1)
+        frames = production.frames.flatten(0, 1)
+        self.chain_frames = production.frames  # (frames, chains, atoms, 3)
+        if level or not self._stretches:
+            return frames
+        theirs = spread(self._stretches[0], _TRAJECTORY_FRAMES)
+        fault = trajectories.diagnosis(
+            theirs, spread(frames, _TRAJECTORY_FRAMES), self.potential, self.graph, self.state.kt
+        )
+        self._remarks.append(
+            f"The trajectory does not sample this state: {fault}. Its frames were re-equilibrated."
+            if fault
+            else "The trajectory fits this state, and was used together with fresh chains."
+        )
+        return torch.cat([frames, self._relaxed(stages, f"{key}-trajectory", theirs, replicas)])
 
-    def space(self, frames: Tensor) -> Space:
-        return MolecularSpace(Chart.plan(self.graph, frames), self.potential, self.state.kt)
+    def _relaxed(self, stages: Stages, key: str, frames: Tensor, ladder: Replicas) -> Tensor:
+        """The frames after enough exact moves under the state's own energy to redraw every vibration."""
+        replicas = Replicas(self.potential, self.rings, frames[None], ladder.weights[0], ladder.generator)
+        replicas.step_sizes.copy_(ladder.step_sizes[0] / 2)  # stretched or frozen bonds refuse long steps
+        relaxation = Production(replicas, 1, trajectories.RELAXATION)
+        stages.complete(key, "sampling (trajectory)", relaxation, share=1.0)
+        return relaxation.frames[-1]
+
+    def space(self, frames: Tensor, chart: Tensor | None = None) -> Space:
+        planned = (
+            Chart.plan(self.graph, frames) if chart is None else Chart.stored(chart.to(self.device), len(self.graph))
+        )
+        return MolecularSpace(planned, self.potential, self.state.kt)
+
+    def energy(self, x: Tensor) -> Tensor:
+        return self.potential.evaluate(x)[0].parts.double().sum(1) / self.state.kt
 
     def held_out(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Starts:
-        return ChainStarts(self.equilibrated(stages, key, level, self.breadth.held_out_chains, generator))
+        chains = Breadth.of(torch.device("cpu") if self.thrifty else self.device).held_out_chains
+        replicas = self.equilibrated(stages, key, level, chains, generator)
+        if self._stretches:  # half of the chains start from the trajectory, to be compared with the other half
+            theirs = self._relaxed(stages, f"{key}-trajectory", spread(self._stretches[1], chains // 2), replicas)
+            replicas.place(torch.cat([theirs, replicas.rung().x[len(theirs) :]]))
+        return ChainStarts(replicas)
 
-
-def supply_for(state: State, device: torch.device) -> Supply:
-    if isinstance(state, MolecularState):
-        return MolecularSupply(state, device)
-    assert isinstance(state, FunctionState)
-    return FunctionSupply(state, device)
+    def remarks(self) -> list[str]:
+        return list(dict.fromkeys(self._remarks))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,11 +10,13 @@ from torch import Tensor
 
 from feat.core.task import Task
 from feat.estimators.leg import Leg, analyze_leg
+from feat.sampling.annealing import Annealing
 from feat.sampling.convergence import disagreement, torsion_moments
 from feat.sampling.starts import Starts, warm_up
 from feat.states.space import Space
 
 ITERATIONS_PER_SLICE = 5
+_ROUNDING = 1e-5  # kT: no error is smaller than single precision allows
 _FRAMES_PER_DOUBLING = 20_000  # frames are thinned so that each doubling of the run adds at most about this many
 
 
@@ -21,6 +24,7 @@ class Collection(Task):
     """Open-ended: raise `slices` to go on. Any first `n` slices can be analysed as if the run had ended there."""
 
     escorted = True
+    exact = True  # works with a step-size bias do not obey Crooks' relation, and only the forward ones count
 
     def __init__(self, supplies: Sequence[Starts], spaces: Sequence[Space], generator: torch.Generator) -> None:
         super().__init__(0, generator)
@@ -70,9 +74,17 @@ class Collection(Task):
             return 0.0
         return disagreement(self._first(f"moments{side}", slices)[warm_up(slices) :])
 
+    def sampled(self, names: Sequence[str]) -> Sequence[str]:
+        """Which of the leg's two ends the supplies sample."""
+        return names[-len(self.supplies) :]
+
     def exhausted(self, slices: int) -> bool:
         """Whether there will be no more reverse paths."""
         return self._lengths["reverse"][slices - 1] < ITERATIONS_PER_SLICE
+
+    def spent(self, slices: int) -> bool:
+        """Whether there will be no more paths at all."""
+        return "forward" in self._lengths and self._lengths["forward"][slices - 1] == 0
 
     def works(self, slices: int) -> dict[str, np.ndarray]:
         """`forward` and `reverse`, and `forward_chains` and `reverse_chains` where the starts come from chains."""
@@ -84,7 +96,10 @@ class Collection(Task):
         return found
 
     def leg(self, slices: int, start: str, end: str) -> Leg:
-        return analyze_leg(**self.works(slices), start=start, end=end, escorted=self.escorted)  # type: ignore[arg-type]
+        works = {name: values for name, values in self.works(slices).items() if self.exact or "forward" in name}
+        leg = analyze_leg(**works, start=start, end=end, escorted=self.escorted)  # type: ignore[arg-type]
+        estimates = {name: replace(e, error=max(e.error, _ROUNDING)) for name, e in leg.estimates.items()}
+        return replace(leg, estimates=estimates)
 
 
 def booked(works: Tensor) -> Tensor:
@@ -115,3 +130,36 @@ class PairCollection(Collection):
             works = self._paths(torch.cat(frames), direction) if frames else None
             self._keep(name, [] if works is None else list(booked(works).view(len(frames), -1)))
             self._keep_frames(side, index, frames)
+
+
+class PopulationCollection(Collection):
+    """Forward switches with resampling. A population is a slice's starts from one chain, several times each."""
+
+    escorted = False
+    _COPIES = 4
+
+    def __init__(
+        self, annealing: Annealing, supplies: Sequence[Starts], spaces: Sequence[Space], generator: torch.Generator
+    ) -> None:
+        super().__init__(supplies, spaces, generator)
+        self._annealing = annealing
+
+    def exhausted(self, slices: int) -> bool:
+        return self.spent(slices)
+
+    def work(self, index: int) -> None:
+        supply = self.supplies[0]
+        rounds = ITERATIONS_PER_SLICE if supply.movable else 1  # stored samples are too precious to pool
+        frames = [supply.x.clone() for k in range(rounds) if supply.advance(index * rounds + k)]
+        starts = torch.stack(frames * self._COPIES, dim=1).flatten(0, 1) if frames else None
+        self._keep(
+            "forward", [] if starts is None else [booked(self._annealing.run(starts, 1, rounds * self._COPIES)[0])]
+        )
+        self._keep_frames(0, index, frames)
+
+    def sampled(self, names: Sequence[str]) -> Sequence[str]:
+        return names[:1]
+
+    def works(self, slices: int) -> dict[str, np.ndarray]:
+        works, chains = self.supplies[0].arrange(self._first("forward", slices).numpy())
+        return {"forward": works} | ({} if chains is None else {"forward_chains": chains})

@@ -5,19 +5,20 @@ scale down the torsion and nonbonded energy, and the angles less so, until rings
 """
 
 import math
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from feat.core.device import Replayed
-from feat.molecules.potential import Point, Potential
+from feat.core.potential import Point, Potential
 from feat.sampling.rings import flipped
 
-_STEPS = 10
+STEPS = 20  # of leapfrog, in a trajectory
 _ACCEPTANCE = 0.7
 _FIRST_STEP = 4e-4  # nm, for unit masses and energies in kT; well below the stability limit of a covalent bond
-_WALL, _SLOPE = 1e3, 50.0  # kT for being outside the windows, and kT per radian of the distance to them
+WALL, SLOPE = 1e3, 50.0  # kT for being outside the windows, and kT per radian of the distance to them
 
 
 def _turn_choices(rotors: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -36,43 +37,60 @@ def _turn_choices(rotors: np.ndarray) -> tuple[Tensor, Tensor]:
 
 
 class Replicas:
-    """A ladder of `rungs` replicas for each row of `starts` (chains, atoms, 3), stored rung after rung."""
+    """Ladders of replicas, one for each chain, stored rung after rung.
+
+    `starts` is (rungs, chains, ...). Rung r weights the potential's parts by weights[r] · scales[r]^exponents.
+    `rings` is as from `feat.molecules.graph.puckering_rings`.
+    """
 
     def __init__(
-        self, potential: Potential, rings: np.ndarray, starts: Tensor, kt: float, rungs: int, generator: torch.Generator
+        self, potential: Potential, rings: np.ndarray, starts: Tensor, weights: Tensor, generator: torch.Generator
     ) -> None:
-        self.potential, self.kt, self.chains, self.rungs = potential, kt, len(starts), rungs
-        self.generator, device = generator, potential.device
-        point, _ = potential.evaluate(starts - starts.mean(1, keepdim=True))
-        self.point = Point(*(torch.cat([t] * rungs) for t in point))
-        self.scales = torch.ones(rungs, device=device)  # λ of each rung
-        self.step_sizes = torch.full((rungs,), _FIRST_STEP, device=device)
+        self.potential, self.generator, device = potential, generator, potential.device
+        self.rungs, self.chains = starts.shape[:2]
+        self.point = Point(*(t.clone() for t in potential.evaluate(self._centred(starts.flatten(0, 1)))[0]))
+        self.weights = weights.to(device, torch.float32).expand(self.rungs, len(potential.exponents)).clone()
+        self.scales = torch.ones(self.rungs, device=device)
+        self.step_sizes = torch.full((self.rungs,), _FIRST_STEP, device=device)
         self.adaptation = torch.zeros((), device=device)  # how fast step sizes adapt; zero for exact sampling
-        self.swap_losses = torch.zeros(rungs - 1, device=device)  # summed rejection rates between neighbours
+        self.swap_losses = torch.zeros(self.rungs - 1, device=device)  # summed rejection rates between neighbours
         self._exponents = torch.tensor(potential.exponents, device=device)
         self._pairs, self._odds = (t.to(device) for t in _turn_choices(potential.rotors))
         self.turns = min(10, math.ceil(0.6 * len(potential.rotors)))
         self._centres = torch.tensor([0, 0, math.pi, 2 * math.pi / 3, -2 * math.pi / 3, 0], device=device)
         self._widths = torch.tensor([0.5, 10.0, 0.15, 0.25, 0.25, 10.0], device=device)
         self._rings = torch.as_tensor(rings, device=device)
-        self.sweep = Replayed(lambda: self._sweep(_STEPS), generator, potential.capturable)
+        self.sweep = self.sweeper(STEPS)
         # A ring changes shape by a slow collective motion, which short trajectories only diffuse along.
-        long_steps = round(20 * math.sqrt(starts.shape[1])) if len(rings) else 2 * _STEPS
-        self.stir = Replayed(lambda: self._sweep(long_steps), generator, potential.capturable)
+        self.stir = self.sweeper(2 * round(20 * math.sqrt(rings.shape[1])) if len(rings) else 2 * STEPS)
+
+    def sweeper(self, steps: int, backwards: bool = False) -> Replayed[None]:
+        """One of each move, with trajectories of `steps` steps; `backwards` gives that sweep's time reversal."""
+
+        def sweep() -> None:
+            ladder = self.weights * self.scales[:, None] ** self._exponents
+            weights = ladder.repeat_interleave(self.chains, dim=0)
+            for move in (self._jump, self._flip, partial(self._hamiltonian, steps=steps))[:: -1 if backwards else 1]:
+                move(weights)
+            for parity in (0, 1)[: self.rungs - 1]:
+                self._swap(ladder, parity)
+
+        return Replayed(sweep, self.generator, self.potential.capturable)
 
     def tensors(self) -> dict[str, Tensor]:
         ladder = {"scales": self.scales, "step_sizes": self.step_sizes, "swap_losses": self.swap_losses}
         return self.point._asdict() | ladder
 
-    @property
-    def cold(self) -> Point:
-        """The replicas that sample the state itself."""
-        return Point(*(t[: self.chains] for t in self.point))
+    def rung(self, index: int = 0) -> Point:
+        return Point(*(t[index * self.chains : (index + 1) * self.chains] for t in self.point))
 
-    def move_cold(self, x: Tensor) -> None:
-        """Put the first rung at x, the outcome of some other move that keeps the state's distribution."""
-        for tensor, new in zip(self.cold, self.potential.evaluate(x)[0], strict=True):
+    def place(self, x: Tensor) -> None:
+        """Put the first rung at x."""
+        for tensor, new in zip(self.rung(), self.potential.evaluate(x)[0], strict=True):
             tensor.copy_(new)
+
+    def _centred(self, x: Tensor) -> Tensor:
+        return x - x.mean(1, keepdim=True) if self.potential.floating else x
 
     def _uniform(self, *shape: int) -> Tensor:
         return torch.rand(shape, generator=self.generator, device=self.generator.device)
@@ -80,32 +98,22 @@ class Replicas:
     def _normal(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self.generator, device=self.generator.device)
 
-    def _sweep(self, steps: int) -> None:
-        ladder = self.scales[:, None] ** self._exponents / self.kt
-        weights = ladder.repeat_interleave(self.chains, dim=0)
-        self._jump(weights)
-        self._flip(weights)
-        self._hamiltonian(weights, steps)
-        for parity in (0, 1):
-            self._swap(ladder, parity)
-
     def _accept(self, proposal: Point, weights: Tensor, budget: Tensor) -> Tensor:
         """Move the replicas whose energy rises by less than `budget`, in kT. NaN is never accepted."""
         old = self.point
-        rise = ((proposal.parts - old.parts) * weights).sum(1) + _SLOPE * (proposal.outside - old.outside)
-        accepted = rise + _WALL * (proposal.outside.sign() - old.outside.sign()) < budget
-        torch.where(accepted[:, None, None], proposal.x, old.x, out=old.x)
+        rise = ((proposal.parts - old.parts) * weights).sum(1) + SLOPE * (proposal.outside - old.outside)
+        accepted = rise + WALL * (proposal.outside.sign() - old.outside.sign()) < budget
+        torch.where(accepted.view(-1, *[1] * (old.x.ndim - 1)), proposal.x, old.x, out=old.x)
         torch.where(accepted[:, None], proposal.parts, old.parts, out=old.parts)
         torch.where(accepted, proposal.outside, old.outside, out=old.outside)
         return accepted
 
     def _hamiltonian(self, weights: Tensor, steps: int) -> None:
-        x, count = self.point.x, len(weights)
-        x -= x.mean(1, keepdim=True)
+        x, count = self._centred(self.point.x), len(weights)
         v = self._normal(*x.shape)
         size = self.step_sizes.repeat_interleave(self.chains) * (0.7 + 0.6 * self._uniform(count))
         proposal, v_end = self.potential.leapfrog(x, v, weights, size, steps)
-        budget = 0.5 * (v.square() - v_end.square()).sum((1, 2)) - self._uniform(count).log()
+        budget = 0.5 * (v.square() - v_end.square()).flatten(1).sum(1) - self._uniform(count).log()
         rate = self._accept(proposal, weights, budget).view(self.rungs, -1).float().mean(1)
         self.step_sizes *= (self.adaptation * (rate - _ACCEPTANCE)).exp()
 

@@ -13,15 +13,22 @@ _SCATTER_SCALE = 0.03  # low enough for any ring to flip and any amide to turn
 _TOP_SCALE = 0.25
 
 
+def tempering(rungs: int) -> Tensor:
+    """The scales of a ladder from a state up to where its barriers are low."""
+    return _TOP_SCALE ** torch.linspace(0, 1, rungs)
+
+
 class BurnIn(Task):
     """Scatter the chains far above the top of the ladder, cool them onto their rungs, then tune steps and spacing.
 
     Every chain thus starts from a conformer of its own, which does not depend on the input structure's.
     """
 
-    def __init__(self, replicas: Replicas, sweeps: int) -> None:
+    def __init__(self, replicas: Replicas, sweeps: int, scales: Tensor | None = None) -> None:
+        """The rungs end at `scales`; by default at `tempering`, respaced so that all neighbours swap equally often."""
         super().__init__(max(10, sweeps // SWEEPS_PER_SLICE), replicas.generator)
-        self.replicas = replicas
+        self.replicas, self._free = replicas, scales is None
+        self._ladder = (tempering(replicas.rungs) if scales is None else scales).to(replicas.scales)
 
     def tensors(self) -> dict[str, Tensor]:
         return self.replicas.tensors()
@@ -39,15 +46,14 @@ class BurnIn(Task):
         replicas, hot = self.replicas, self._scattering
         if index == hot:
             self._enter_region()
-        cooling = index < 3 * hot or bool(replicas.scales[0] != 1)
-        if not cooling and index % hot == 0:
+        cooling = index < 3 * hot or bool(replicas.scales.max() != 1)
+        if self._free and not cooling and index % hot == 0:
             self._respace()
         replicas.adaptation.fill_(0.3 if cooling else 0.05)
-        ladder = _TOP_SCALE ** torch.linspace(0, 1, replicas.rungs, device=replicas.scales.device)
         for sweep in range(SWEEPS_PER_SLICE):
             if cooling:
                 cooled = (index + (sweep + 1) / SWEEPS_PER_SLICE - hot) / (2 * hot)
-                replicas.scales.copy_(ladder.clamp(max=_SCATTER_SCALE ** (1 - min(max(cooled, 0.0), 1.0))))
+                replicas.scales.copy_(self._ladder.clamp(max=_SCATTER_SCALE ** (1 - min(max(cooled, 0.0), 1.0))))
                 replicas.swap_losses.zero_()
             (replicas.stir if index < hot else replicas.sweep)()
 
@@ -82,7 +88,7 @@ class Production(Task):
         self._per_slice = max(1, SWEEPS_PER_SLICE // stride)
         super().__init__(-(-frames_per_chain // self._per_slice), replicas.generator)
         self.replicas, self.stride = replicas, stride
-        self._frames = replicas.cold.x.new_zeros(self.slices * self._per_slice, *replicas.cold.x.shape)
+        self._frames = replicas.rung().x.new_zeros(self.slices * self._per_slice, *replicas.rung().x.shape)
 
     @property
     def frames(self) -> Tensor:
@@ -97,4 +103,4 @@ class Production(Task):
         for frame in self._frames[index * self._per_slice : (index + 1) * self._per_slice]:
             for _ in range(self.stride):
                 self.replicas.sweep()
-            frame.copy_(self.replicas.cold.x)
+            frame.copy_(self.replicas.rung().x)

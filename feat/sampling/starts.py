@@ -17,6 +17,7 @@ class Starts(ABC):
     """A supply of batches of equal size. The batch in `x` is replaced in place."""
 
     x: Tensor
+    stride = 1  # sweeps between batches, where there are any
     movable = False  # whether this is a set of Markov chains, which `resample` may move
 
     @abstractmethod
@@ -62,16 +63,17 @@ class StoredStarts(Starts):
 
 
 class ChainStarts(Starts):
-    """The first rungs of independent replica-exchange chains."""
+    """One rung of independent replica-exchange chains."""
 
     movable = True
 
-    def __init__(self, replicas: Replicas) -> None:
-        self.replicas, self.x = replicas, replicas.cold.x
+    def __init__(self, replicas: Replicas, rung: int = 0) -> None:
+        self.replicas, self.x = replicas, replicas.rung(rung).x
         replicas.adaptation.zero_()
 
     def advance(self, iteration: int) -> bool:
-        self.replicas.sweep()
+        for _ in range(self.stride):
+            self.replicas.sweep()
         return True
 
     def arrange(self, works: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -82,7 +84,7 @@ class ChainStarts(Starts):
         return self.replicas.tensors()
 
     def adopt(self, x: Tensor, surcharge: Tensor) -> None:
-        self.replicas.move_cold(x)
+        self.replicas.place(x)
 
 
 class CorrectedStarts(ChainStarts):
@@ -93,15 +95,15 @@ class CorrectedStarts(ChainStarts):
 
     def __init__(self, replicas: Replicas, correction: Energy) -> None:
         super().__init__(replicas)
-        self._correction, self.x = correction, replicas.cold.x.clone()
+        self._correction, self.x = correction, replicas.rung().x.clone()
         self._own = correction(self.x)
 
     def advance(self, iteration: int) -> bool:
         self.replicas.sweep()
-        guide, generator = self.replicas.cold.x.clone(), self.replicas.generator
+        guide, generator = self.replicas.rung().x.clone(), self.replicas.generator
         offered = self._correction(guide)
         swap = torch.rand(len(guide), generator=generator, device=guide.device).log() < self._own - offered
-        self.replicas.move_cold(torch.where(swap[:, None, None], self.x, guide))
+        self.replicas.place(torch.where(swap[:, None, None], self.x, guide))
         self.adopt(torch.where(swap[:, None, None], guide, self.x), torch.where(swap, offered, self._own))
         return True
 

@@ -7,9 +7,9 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from feat.core.potential import Potential
 from feat.errors import InputError
 from feat.molecules.chart import Chart
-from feat.molecules.potential import Potential
 
 Energy = Callable[[Tensor], Tensor]
 """A batch of configurations to their energies (n,)."""

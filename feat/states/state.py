@@ -52,9 +52,11 @@ class State(ABC):
         region: Region = (),
         trajectory: str | Path | None = None,
         potential: Energy | None = None,
+        global_parameters: Mapping[str, float] | None = None,
+        timestep: Any = None,
         name: str | None = None,
-    ) -> "MolecularState":
-        """One flexible molecule in open space.
+    ) -> "State":
+        """One flexible molecule in open space or, with `global_parameters`, any System at all.
 
         Args:
             system: without constraints, virtual sites or a periodic box.
@@ -66,8 +68,18 @@ class State(ABC):
             trajectory: a file of the user's own samples, in any format that mdtraj reads.
             potential: a better energy than the System's: a torch function from positions (n, atoms, 3) in nm to
                 energies (n,) in kJ/mol. The System then only guides the search, and `potential` is called sparingly.
+                It is given CPU tensors.
+            global_parameters: values for some of the System's global parameters. OpenMM then runs the System as it
+                is, solvent, constraints and barostat included, and switches them from state to state.
+            timestep: for those runs, a Quantity or in fs.
             name: what results call this state.
         """
+        if _simulated(global_parameters, timestep, region=region, trajectory=trajectory, potential=potential):
+            from feat.states.simulated import SimulatedState  # which builds on this module
+
+            return SimulatedState.build(
+                system, positions, _kelvin(temperature), topology, global_parameters, timestep, name
+            )
         molecule = checks.from_openmm(system, positions, topology)
         return MolecularState.build(molecule, temperature, region, trajectory, potential, name)
 
@@ -80,13 +92,21 @@ class State(ABC):
         region: Region = (),
         trajectory: str | Path | None = None,
         potential: Energy | None = None,
+        global_parameters: Mapping[str, float] | None = None,
+        timestep: Any = None,
         name: str | None = None,
         **options: Any,
-    ) -> "MolecularState":
+    ) -> "State":
         """A molecule from AMBER, PDB, GROMACS, CHARMM or OpenMM files. The rest is as in `from_openmm`.
 
         `options` are `solvent`, `forcefield`, `parameters`, `include_dir` and `polar_solvation`, as in a job file.
         """
+        if _simulated(
+            global_parameters, timestep, region=region, trajectory=trajectory, potential=potential, **options
+        ):
+            from feat.states.simulated import SimulatedState
+
+            return SimulatedState.load(topology, coordinates, _kelvin(temperature), global_parameters, timestep, name)
         molecule = load_molecule(topology, coordinates, **options)
         return MolecularState.build(molecule, temperature, region, trajectory, potential, name)
 
@@ -112,9 +132,24 @@ class State(ABC):
         return FunctionState(_as_written(u), x.clone(), name)
 
 
+def _simulated(global_parameters: object, timestep: object, **others: object) -> bool:
+    """Whether OpenMM is to run the state itself, in which case the other settings have no meaning."""
+    if global_parameters is None and timestep is not None:
+        raise InputError("A timestep applies only with global_parameters. Other states are sampled without one.")
+    if global_parameters is not None and (given := [key for key, value in others.items() if value]):
+        raise InputError(f"A state with global_parameters is its System as it stands, and takes no {given[0]}.")
+    return global_parameters is not None
+
+
 def _as_written(function: Energy) -> Energy:
     """A user's function, always called under the default dtype that is in force now."""
     return default_dtype(torch.get_default_dtype())(function)
+
+
+def _in_own_precision(function: Energy) -> Energy:
+    """The same, and given positions of that dtype."""
+    dtype, written = torch.get_default_dtype(), _as_written(function)
+    return lambda x: written(x.to(dtype))
 
 
 def _digest(data: bytes) -> str:
@@ -160,6 +195,7 @@ class MolecularState(State):
         if potential is not None:
             shaken = molecule.positions + np.random.default_rng(0).normal(0, 0.002, (8, *molecule.positions.shape))
             check_energy(potential, torch.as_tensor(shaken, dtype=torch.get_default_dtype()), step=0.1)
+            potential = _in_own_precision(potential)
         frames = None if trajectory is None else read_frames(trajectory, molecule)
         return cls(molecule, kelvin, windows, frames, potential, name)
 
@@ -171,7 +207,7 @@ class MolecularState(State):
     def identity(self) -> dict[str, str]:
         molecule = self.molecule
         forces = openmm.XmlSerializer.serialize(molecule.system).split("<Forces>")[-1]
-        start = torch.as_tensor(molecule.positions, dtype=torch.get_default_dtype())[None]
+        start = torch.as_tensor(molecule.positions)[None]
         return {
             "topology": _digest(repr([(a.name, a.residue.name) for a in molecule.topology.atoms()]).encode()),
             "force field or solvent": _digest(forces.encode()),

@@ -14,6 +14,11 @@ def draw(batch: int, generator: torch.Generator, *tables: Tensor) -> list[Tensor
     return [table.index_select(0, rows) for table in tables]
 
 
+def spread(table: Tensor, count: int) -> Tensor:
+    """At most `count` rows, evenly spaced."""
+    return table[torch.linspace(0, len(table) - 1, min(count, len(table)), dtype=torch.float64).long()]
+
+
 def in_batches(function: Callable[..., Tensor], *tables: Tensor) -> Tensor:
     """`function` over the tables' rows, a few thousand at a time."""
     return torch.cat([function(*chunks) for chunks in zip(*(table.split(_CHUNK) for table in tables), strict=True)])

@@ -8,6 +8,7 @@ from torch import Tensor
 from feat.core.device import Replayed
 from feat.sampling.collection import ITERATIONS_PER_SLICE, Collection, booked
 from feat.sampling.starts import Starts
+from feat.transport.appended import Appended
 from feat.transport.one_sided import OneSidedTransport
 
 
@@ -21,7 +22,12 @@ class OneSidedCollection(Collection):
     """
 
     def __init__(
-        self, transport: OneSidedTransport, supply: Starts, offers: int, counted: int, generator: torch.Generator
+        self,
+        transport: OneSidedTransport | Appended,
+        supply: Starts,
+        offers: int,
+        counted: int,
+        generator: torch.Generator,
     ) -> None:
         """`counted` forward paths enter the estimate for each reverse one."""
         super().__init__([supply], [transport.space], generator)

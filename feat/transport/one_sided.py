@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from feat.core.paths import Fields, GaussianKernels, walk
+from feat.errors import InputError
 from feat.learning.circles import harmonics
 from feat.learning.interpolants import End, OneSided
 from feat.learning.maps import GaussianMap
@@ -43,6 +44,19 @@ class OneSidedTransport(nn.Module):
         features = 2 * _ORDERS * self.torsions.count + self.dim + 1
         self.network = FieldNetwork(self.dim, features, OneSided.heads, width, depth, generator)
         self.to(q.device)
+
+    @classmethod
+    def restored(cls, space: Space, q: Tensor, stored: dict[str, Tensor]) -> "OneSidedTransport":
+        """A transport from its `state_dict`, given samples q of its state."""
+        try:
+            soft = torch.zeros_like(space.periodic)
+            soft[stored["map.soft"]] = True
+            depth = sum(name.startswith("network.blocks") for name in stored) // 2
+            module = cls(space, q, soft, len(stored["network.first.bias"]), depth, seed=0)
+            module.load_state_dict({name: stored[name] for name in module.state_dict()})
+        except (KeyError, IndexError, RuntimeError) as error:
+            raise InputError(f"The stored model does not fit this state or this version of feat: {error}") from error
+        return module
 
     def closed_form(self) -> "OneSidedTransport":
         """The same map without anything learned: independent torsions, and no path."""

@@ -10,6 +10,7 @@ from feat.learning.circles import Unrolling, harmonics
 from feat.learning.interpolants import End, TwoSided
 from feat.learning.maps import GaussianMap, soft_angles
 from feat.learning.networks import FieldNetwork
+from feat.sampling.escorted import EscortedSwitch
 from feat.states.space import Space
 from feat.transport.batches import draw, in_batches, tamed
 
@@ -56,6 +57,7 @@ class TwoSidedTransport(nn.Module):
         soft = soft_angles(samples[0], spaces[0].periodic) | soft_angles(samples[1], spaces[1].periodic)
         self.start, self.end = (_Side(space, q, soft) for space, q in zip(spaces, samples, strict=True))
         self.steps = 0
+        self.escorted: tuple[float, bool] | None = None  # the arguments of `_switch`, if paths are to use it
         features, generator = 4 * _ORDERS * self.start.soft, torch.Generator().manual_seed(seed)
         self.network = FieldNetwork(len(soft), features, TwoSided.heads, width, depth, generator)
         self.to(soft.device)
@@ -88,6 +90,18 @@ class TwoSidedTransport(nn.Module):
 
         return loss
 
+    def _switch(self, noise: float, divergence_form: bool) -> EscortedSwitch:
+        """The learned velocity as an escort, with the forces of (1 − t) u_A + t u_B in place of the learned score."""
+
+        def energy(y: Tensor, t: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            first, second = self.start.energy(y), self.end.energy(y)
+            u = torch.where(t == 0, first, torch.where(t == 1, second, (1 - t) * first + t * second))
+            return u, second - first, torch.lerp(self.start.excess(y), self.end.excess(y), t) - y
+
+        times = torch.linspace(0, 1, self.steps + 1, dtype=torch.float64)
+        escort = lambda y, t: self._field(y.float(), t.float())[:, 0].double()  # noqa: E731
+        return EscortedSwitch(energy, escort, times, noise * times.diff(), divergence_form)
+
     @torch.no_grad()
     def paths(self, x: Tensor, direction: int, generator: torch.Generator) -> Tensor:
         """The works of paths from configurations x: of the first state if `direction` is 1, of the second if −1."""
@@ -95,6 +109,8 @@ class TwoSidedTransport(nn.Module):
         y = source.encode(source.space.to_internal(x))
         if not self.steps:
             return target.energy(y) - source.energy(y)
+        if self.escorted:
+            return self._switch(*self.escorted).works(y, direction, generator)
         onward, back = self._kernels[::direction]
         arrived, log_ratio = walk(y.float(), self._field, onward, back, generator)
         return target.energy(arrived) - source.energy(y) + log_ratio

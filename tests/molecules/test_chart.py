@@ -23,7 +23,9 @@ def charted(name, device):
 def test_a_round_trip_keeps_the_shape_and_the_hand(name, device):
     molecule, x, chart = charted(name, device)
     back = chart.to_cartesian(chart.to_internal(x))
-    torch.testing.assert_close(torch.cdist(back.double(), back.double()), torch.cdist(x.double(), x.double()), atol=1e-5, rtol=0)  # fmt: skip
+    torch.testing.assert_close(
+        torch.cdist(back.double(), back.double()), torch.cdist(x.double(), x.double()), atol=1e-5, rtol=0
+    )
     assert (examples.potential(molecule, device).evaluate(back)[0].outside == 0).all()
 
 

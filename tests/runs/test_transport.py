@@ -105,7 +105,10 @@ def test_samples_with_the_wrong_weights_are_caught():
 def test_a_function_written_for_double_precision():
     torch.set_default_dtype(torch.float64)
     try:
-        state = feat.State.from_energy(lambda x: (x @ torch.eye(2)).square().sum(1) / 2, torch.randn(1000, 2, generator=torch.Generator().manual_seed(0)))  # fmt: skip
+        state = feat.State.from_energy(
+            lambda x: (x @ torch.eye(2)).square().sum(1) / 2,
+            torch.randn(1000, 2, generator=torch.Generator().manual_seed(0)),
+        )
         assert agrees(run(state), -math.log(2 * math.pi))
         assert torch.get_default_dtype() == torch.float64
     finally:

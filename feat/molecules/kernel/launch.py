@@ -16,6 +16,17 @@ def backend(device: torch.device) -> ModuleType:
     return import_module(f"feat.molecules.kernel.{device.type}")
 
 
+def cuda_problem() -> str | None:
+    """Why Numba cannot run a kernel on the GPU, if it cannot."""
+    try:
+        rows = torch.tensor([[0] * 6, [1] + [0] * 5, [2, 0, 1, 0, 0, 0]], device="cuda")
+        backend(rows.device).place(rows, torch.ones(1, 3, device="cuda"), torch.zeros(1, 3, 3, device="cuda"))
+    except Exception as error:  # a missing toolkit fails in many ways, on import or on compiling
+        cause = f"{type(error).__name__}: {str(error).strip()[:200]}".splitlines()[0]
+        return f"Numba cannot compile for the GPU ({cause}). Install feat with its cuda12 or cuda13 extra."
+    return None
+
+
 class Kernel:
     """A force field with its windows, and its rotors as rows (axis start, axis end, a flag for each moving atom)."""
 

@@ -40,8 +40,8 @@ def test_leapfrog_is_reversible_and_of_second_order(device):
     v = torch.randn(x.shape, generator=torch.Generator().manual_seed(0)).to(device)
     weights = torch.tensor([0.4, 0.3, 0.2], device=device).expand(32, 3)
     errors = []
-    for steps in (10, 20):
-        size = torch.full((32,), 0.01 / steps, device=device)
+    for steps in (20, 40):
+        size = torch.full((32,), 0.02 / steps, device=device)
         end, v_end = potential.leapfrog(x, v, weights, size, steps)
         change = ((end.parts - potential.evaluate(x)[0].parts) * weights).sum(1) + (v_end**2 - v**2).sum((1, 2)) / 2
         errors.append(float(change.abs().mean()))

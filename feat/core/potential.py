@@ -1,0 +1,44 @@
+"""What a sampler needs of an energy."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+class Point(NamedTuple):
+    """Replicas after a move: x (n, ...), the parts of their energy (n, parts), and how far outside the state's
+    windows they lie (n,), which is zero inside."""
+
+    x: Tensor
+    parts: Tensor
+    outside: Tensor
+
+
+class Potential(ABC):
+    """An energy in parts. Each replica has its own weights on them, and Σ weights · parts is its energy in kT."""
+
+    device: torch.device
+    exponents: tuple[float, ...]  # a rung that scales the soft energy by λ scales each part by λ to this power
+    rotors: np.ndarray = np.zeros((0, 2), np.int32)  # see `feat.molecules.graph.rotors`
+    capturable = True  # whether its moves can be recorded in a CUDA graph
+    floating = True  # whether x is atoms, which may be moved together at no cost
+
+    @abstractmethod
+    def evaluate(self, x: Tensor, weights: Tensor | None = None) -> tuple[Point, Tensor]:
+        """The replicas as they are, and the forces of the weighted parts; by default each weight is one."""
+
+    def turn(self, x: Tensor, rotors: Tensor, directions: Tensor) -> Point:
+        """Turn the numbered rotors in each replica. `directions`: (n, 2 × rotors), each angle's cosine and sine."""
+        raise NotImplementedError
+
+    def leapfrog(self, x: Tensor, v: Tensor, weights: Tensor, size: Tensor, steps: int) -> tuple[Point, Tensor]:
+        """A reversible, volume-preserving trajectory with unit masses: its end, and the velocities there."""
+        size = size.view(-1, *[1] * (x.ndim - 1))
+        point, forces = self.evaluate(x, weights)
+        for step in range(steps):
+            v = torch.addcmul(v, size, forces, value=1 if step else 0.5)
+            point, forces = self.evaluate(torch.addcmul(point.x, size, v), weights)
+        return point, torch.addcmul(v, size, forces, value=0.5)

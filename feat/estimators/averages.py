@@ -1,0 +1,55 @@
+"""Weighted averages and torsion profiles over independent chains."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from feat.estimators import verdict as policy
+from feat.estimators.estimate import Array, Verdict
+
+
+@dataclass(frozen=True)
+class Average:
+    """`value` and `error` are None when too few frames carry the weight, and the verdict is `unreliable`."""
+
+    value: float | None
+    error: float | None
+    verdict: Verdict
+    effective_frames: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The free energy along a torsion, in kT above its lowest bin. It is NaN in a bin that too few chains reach."""
+
+    degrees: Array
+    f: Array
+    error: Array
+
+
+def _ratio(totals: Array, weights: Array) -> tuple[Array, Array]:
+    """Σ totals / Σ weights over chains, the first axis, and its standard error."""
+    ratio = totals.sum(axis=0) / weights.sum()
+    residuals = (totals - np.multiply.outer(weights, ratio)) / weights.sum()
+    return ratio, np.sqrt((residuals**2).sum(axis=0) * len(weights) / (len(weights) - 1))
+
+
+def average(values: Array, log_weights: Array) -> Average:
+    """Both are (frames, chains)."""
+    weights = np.exp(log_weights - log_weights.max())
+    effective = float(weights.sum() ** 2 / (weights**2).sum())
+    if (verdict := policy.EFFECTIVE_WORKS.grade(effective)) == "unreliable":
+        return Average(None, None, verdict, effective)
+    value, error = _ratio((weights * values).sum(axis=0), weights.sum(axis=0))
+    return Average(float(value), float(error), verdict, effective)
+
+
+def profile(radians: Array, log_weights: Array, bins: int = 36) -> Profile:
+    """Both are (frames, chains)."""
+    weights, chains = np.exp(log_weights - log_weights.max()), radians.shape[1]
+    index = np.floor((radians / (2 * np.pi) + 0.5) * bins).astype(int) % bins + bins * np.arange(chains)
+    totals = np.bincount(index.ravel(), weights.ravel(), bins * chains).reshape(chains, bins)
+    share, error = _ratio(totals.astype(np.float64), weights.sum(axis=0))
+    share = np.where(error < policy.PROFILE_ERROR * share, share, np.nan)
+    degrees = (np.arange(bins) + 0.5) * 360 / bins - 180
+    return Profile(degrees, np.log(np.fmax.reduce(share) / share), error / share)

@@ -1,0 +1,62 @@
+"""The supply of a state whose energy is an expensive function, with a force field to stand in for it."""
+
+import torch
+from torch import Tensor
+
+from feat.errors import InputError
+from feat.molecules.potential import make_potential
+from feat.molecules.tuning import tuned
+from feat.runs.stages import Stages
+from feat.runs.supply import MolecularSupply
+from feat.sampling.starts import ChainStarts, CorrectedStarts, Starts
+from feat.states.state import MolecularState
+from feat.transport.batches import spread
+
+_FITTED_FRAMES = 300
+_BATCH = 128  # the most structures that the function is given at once
+
+
+class GuidedSupply(MolecularSupply):
+    """Sampling and training see only the force field, refitted to the function. The function enters the works."""
+
+    thrifty = True
+
+    def __init__(self, state: MolecularState, device: torch.device) -> None:
+        super().__init__(state, device)
+        self._tuned, self.calls = False, 0
+
+    def _true(self, x: Tensor, forces: bool = False) -> tuple[Tensor, Tensor]:
+        """Energies in kJ/mol, and their forces if asked for."""
+        assert self.state.potential is not None
+        self.calls += len(x)
+        energies, pulls = [], []
+        for batch in x.detach().cpu().split(_BATCH):
+            with torch.enable_grad():
+                batch = batch.clone().requires_grad_(forces)
+                energy = self.state.potential(batch)
+                pulls.append(-torch.autograd.grad(energy.sum(), batch)[0] if forces else batch)
+            energies.append(energy.detach().double())
+        energy = torch.cat(energies).to(x.device)
+        if not bool((energy > -torch.inf).all()):
+            raise InputError("The potential gave NaN or −inf for an ordinary structure of the molecule.")
+        return energy, torch.cat(pulls).to(x.device)
+
+    def _correction(self, x: Tensor) -> Tensor:
+        return self._true(x)[0] / self.state.kt - self.energy(x)
+
+    def prepare(self, stages: Stages, generator: torch.Generator) -> None:
+        if not self._tuned:
+            self._tuned = True
+            x = spread(self.sampled(stages, "untuned", 0, generator), _FITTED_FRAMES)
+            (point, forces), (energy, true_forces) = self.potential.evaluate(x), self._true(x, forces=True)
+            gap = energy - point.parts.double().sum(1)
+            molecule = tuned(self.state.molecule, self.graph, x, gap - gap.mean(), true_forces - forces)
+            self.potential = make_potential(molecule, self.windows, self.rotors, self.device)
+
+    def held_out(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Starts:
+        chains = super().held_out(stages, key, level, generator)
+        assert isinstance(chains, ChainStarts)
+        return CorrectedStarts(chains.replicas, self._correction)
+
+    def remarks(self) -> list[str]:
+        return [*super().remarks(), f"The potential was called on {self.calls:,} structures."]

@@ -1,0 +1,181 @@
+"""Runs a job's legs by one route or two, side by side where that helps, and puts them together as a result."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from threading import Event
+from typing import Any, TypeVar
+
+import torch
+
+from feat.core.task import derive_seed
+from feat.core.threads import allocated_cores, side_by_side
+from feat.estimators import verdict as policy
+from feat.estimators.result import Result, from_legs
+from feat.estimators.verdict import Reason
+from feat.report.wording import plus_minus
+from feat.runs import auto, effort
+from feat.runs.folder import RunFolder
+from feat.runs.guided import GuidedSupply
+from feat.runs.job import Job
+from feat.runs.options import Switching
+from feat.runs.outcome import Outcome
+from feat.runs.outputs import file_stem
+from feat.runs.simulation import simulation_leg
+from feat.runs.stages import Progress, Stages
+from feat.runs.supply import FunctionSupply, MolecularSupply, Supply
+from feat.runs.switching import appended_leg, mbar_leg, switching_leg
+from feat.runs.transport import transport_leg
+from feat.states.state import FunctionState, MolecularState, State
+
+Output = TypeVar("Output")
+
+
+def _supply(state: State, device: torch.device) -> Supply:
+    if isinstance(state, MolecularState):
+        return (GuidedSupply if state.potential else MolecularSupply)(state, device)
+    assert isinstance(state, FunctionState)
+    return FunctionSupply(state, device)
+
+
+class Routes:
+    def __init__(self, job: Job, folder: RunFolder | None, progress: Progress) -> None:
+        self.job, self.names, self.seconds = job, list(job.states), Counter[str]()
+        self._folder, self._progress, self._stop = folder, progress, Event()
+        self._supplies = {} if job.simulated else {k: _supply(state, job.device) for k, state in job.states.items()}
+
+    def run(self, deadline: float) -> tuple[Result, list[Outcome]]:
+        job, notes, outcomes = self.job, [], None
+        method, first_deadline = job.method, (time.monotonic() + deadline) / 2 if job.cross_check else deadline
+        if method == "auto":
+            method, why = self._choose(first_deadline)
+            if method == "switching" and not job.obstacle("transport"):
+                outcomes = self._legs(method, first_deadline, patience=effort.patience(1))
+                if any(outcome.gave_up for outcome in outcomes):
+                    method, why, outcomes = "transport", "switching was tried first and did not converge", None
+            notes.append(f"method=auto chose {method}: {why}.")
+        outcomes = outcomes or self._legs(method, first_deadline)
+        result = self._result(method, outcomes, {})
+        if job.cross_check:
+            other = job.classical if method == "transport" else "transport"
+            result = self._compared(result, outcomes, self._result(other, self._legs(other, deadline), {}))
+        return replace(result, notes=notes + result.notes), outcomes
+
+    def _each(
+        self, names: Sequence[str], label: str, deadline: float, work: Callable[[Stages], Output]
+    ) -> list[Output]:
+        """Do some work for each of these states, with stages of its own and a fair share of the time."""
+        job, folder = self.job, self._folder
+        # A user's function need not be safe in threads, and neither a GPU nor OpenMM gains anything from them.
+        shareable = len(job.molecules) == len(job.states) and not any(s.potential for s in job.molecules.values())
+        workers = min(allocated_cores(), len(names)) if shareable and job.device.type == "cpu" else 1
+
+        def one(place: int, name: str) -> Output:
+            index, now = self.names.index(name), time.monotonic()
+            stages = Stages(
+                name,
+                derive_seed(int(job.seed), index, label),
+                folder.path / "stages" / f"{file_stem(index, name)}{label}-{job.device.type}" if folder else None,
+                now + (deadline - now) / math.ceil((len(names) - place) / workers),
+                self._stop,
+                self._progress,
+                folder.note if folder else lambda: None,
+            )
+            output = work(stages)
+            self.seconds.update(stages.seconds)
+            return output
+
+        return side_by_side([partial(one, place, name) for place, name in enumerate(names)], workers, self._stop)
+
+    def _pilot(self, deadline: float) -> None:
+        """Sample each state. These are the first stages of its one-sided transport, and every route builds on them."""
+
+        def sample(stages: Stages) -> None:
+            self._supplies[stages.name].training_frames(stages, "level0-frames0", 0, torch.Generator(self.job.device))
+
+        self._each(self.names, "", deadline, sample)
+
+    def _choose(self, deadline: float) -> tuple[str, str]:
+        job = self.job
+        if job.obstacle("switching"):
+            return "transport", "no other route serves these states"
+        if job.obstacle("transport"):
+            return "switching", "the molecule is too large for transport"
+        if len({state.region for state in job.molecules.values()}) > 1:
+            return "transport", "the other routes would have to drag the molecule from region to region"
+        self._pilot(deadline)
+        return auto.choose(list(self._supplies.values()), job.target_error)
+
+    def _absolute(self, method: str) -> bool:
+        appended = method == "switching" and self.job.switching is not None and self.job.switching.after_transport
+        return appended or (method == "transport" and not self.job.two_sided)
+
+    def _legs(self, method: str, deadline: float, patience: float = math.inf) -> list[Outcome]:
+        job, first, options = self.job, self.names[0], self.job.switching or Switching()
+        absolute, one_sided = self._absolute(method), method == "transport" and not job.two_sided
+        target = job.target_error / (math.sqrt(2) if absolute and len(self.names) > 1 else 1)
+
+        def leg(stages: Stages) -> Outcome:
+            names = [stages.name] if one_sided or stages.name == first else [first, stages.name]
+            if job.simulated:
+                return simulation_leg(stages, job.states[first], job.states[names[1]], names, target, job.device)  # type: ignore[arg-type]
+            supplies = [self._supplies[name] for name in names]
+            if method == "transport" or len(names) == 1:
+                return transport_leg(stages, supplies, names, target, job.models.get(stages.name))
+            if method == "mbar":
+                return mbar_leg(stages, supplies, names, target)
+            if options.escort == "learned":
+                return options.judged(transport_leg(stages, supplies, names, target, escorted=options))
+            if options.after_transport:
+                return appended_leg(stages, supplies, names, target, options)
+            return switching_leg(stages, supplies, names, target, options, patience)
+
+        if not (one_sided or job.simulated):
+            self._pilot(deadline)
+        return self._each(self.names[0 if absolute else 1 :], "" if one_sided else f"-{method}", deadline, leg)
+
+    def _result(self, method: str, outcomes: Sequence[Outcome], doubts: dict[str, list[Reason]]) -> Result:
+        comparison, kt = self.job.comparison()
+        result = from_legs(
+            self.names,
+            [outcome.leg for outcome in outcomes],
+            method=method,
+            absolute=self._absolute(method),
+            target_error=self.job.target_error,
+            kT_kj_mol=kt,
+            comparison=comparison,
+            doubts={
+                k: [r for each in (doubts, *(o.doubts for o in outcomes)) for r in each.get(k, [])] for k in self.names
+            },
+        )
+        metrics: dict[str, dict[str, Any]] = {}
+        for outcome in outcomes:
+            for key, value in outcome.metrics.items():
+                metrics.setdefault(key, {})[outcome.leg.end] = value
+            for name in outcome.samples.keys() & self.job.molecules.keys():
+                metrics.setdefault("chains", {})[name] = outcome.samples[name].shape[1]
+        notes = [f"{outcome.leg.end}: {note}" for outcome in outcomes for note in outcome.notes]
+        notes += [f"{name}: {note}" for name, supply in self._supplies.items() for note in supply.remarks()]
+        return replace(result, metrics=metrics, notes=result.notes + notes)
+
+    def _compared(self, result: Result, outcomes: Sequence[Outcome], check: Result) -> Result:
+        routes = result.method, check.method
+        doubts = {
+            k: policy.route_reasons(routes, result.states[k].estimate, check.states[k].estimate) for k in self.names
+        }
+        result = self._result(result.method, outcomes, doubts)
+        complete = all(state.delta_f is not None for state in check.states.values())
+        agree = False if any(doubts.values()) else True if complete and result.delta_f is not None else None
+        ending = {True: "The two routes agree.", False: "The two routes disagree.", None: "That decides nothing."}[
+            agree
+        ]
+        given = f"{plus_minus(check.delta_f, check.error)} kT ({check.verdict})" if complete else "no full estimate"
+        record = {key: check.to_dict()[key] for key in ("method", "delta_f", "error", "verdict", "reasons", "states")}
+        return replace(
+            result,
+            metrics=result.metrics | {"cross_check": record | {"agree": agree}},
+            notes=[f"The cross-check by {check.method} gave {given}. {ending}", *result.notes],
+        )

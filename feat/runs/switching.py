@@ -1,0 +1,131 @@
+"""The routes that need no network: switching and MBAR between two states of one molecule, or two functions."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from feat.errors import InputError
+from feat.runs import effort
+from feat.runs.options import Switching
+from feat.runs.outcome import Outcome
+from feat.runs.stages import Stages
+from feat.runs.stopping import Ending, collect
+from feat.runs.supply import MolecularSupply, Supply
+from feat.runs.transport import REFERENCE, learn_one_sided
+from feat.sampling.annealing import Annealing, Pilot
+from feat.sampling.bridges import between_functions, between_molecules
+from feat.sampling.collection import Collection, PairCollection, PopulationCollection
+from feat.sampling.escorted import EscortedSwitch
+from feat.sampling.ladder import LadderCollection, bridge_replicas
+from feat.sampling.stages import BurnIn
+from feat.transport.appended import Appended
+from feat.transport.batches import spread
+from feat.transport.collecting import OneSidedCollection
+
+_PILOT_PATHS = 96
+_RUNG_SPACING = 1.3  # in thermodynamic length; neighbours then swap about a third of the time
+_MAX_STEPS, _MAX_RUNGS = 4000, 80
+
+
+class _Crossing:
+    """What both routes start from: samples of each state, the bridge between them, and a pilot across it."""
+
+    def __init__(self, stages: Stages, supplies: Sequence[Supply], kernel: str) -> None:
+        a, b = supplies
+        self.generator = torch.Generator(a.device)
+        self.frames = [each.pilot for each in supplies]
+        self.spaces = [each.space(x) for each, x in zip(supplies, self.frames, strict=True)]
+        if isinstance(a, MolecularSupply) and isinstance(b, MolecularSupply):
+            self.bridge = between_molecules(a.state, b.state, self.frames)
+        else:
+            self.bridge = between_functions(self.spaces, self.frames)
+        starts = [spread(x, _PILOT_PATHS) for x in self.frames]
+        if bool(self.bridge.potential.evaluate(starts[1])[0].outside.any()):
+            raise InputError(
+                "The states hold different configurations of a stereocentre, a double bond or a CH2 group's "
+                "hydrogens, and no switch leads from one to the other. Use method=transport."
+            )
+        self.pilot = Pilot(self.bridge, starts, "hmc" if kernel == "langevin" else kernel, self.generator)
+        stages.complete("pilot", "pilot", self.pilot, share=1.0)
+
+    def annealing(self, options: Switching, target: float) -> Annealing:
+        steps = min(self.pilot.steps(effort.work_variance(target)), _MAX_STEPS)
+        schedule = self.pilot.schedule(options.steps or steps)
+        return Annealing(self.bridge, *schedule, options.kernel, self.generator)
+
+
+def _langevin(crossing: _Crossing, options: Switching) -> tuple[Callable[[Tensor, int], Tensor], int]:
+    bridge, shape = crossing.bridge, crossing.frames[0].shape[1:]
+    steps = options.steps or (100 if options.escort else min(crossing.pilot.steps(0.2), _MAX_STEPS))
+    times, sizes = crossing.pilot.schedule(steps)
+    if options.escort:
+        times = torch.linspace(0, 1, steps + 1, dtype=torch.float64)
+    diffusion = sizes[1:].double() ** 2 / 8 if options.noise is None else options.noise * times.diff()
+    switch = EscortedSwitch(
+        partial(bridge.moving_energy, shape=shape),
+        options.flat_escort(shape),
+        times,
+        diffusion,
+        options.form == "divergence",
+    )
+    return lambda x, direction: switch.works(x.flatten(1).double(), direction, crossing.generator), steps
+
+
+def switching_leg(
+    stages: Stages, supplies: Sequence[Supply], names: Sequence[str], target: float, options: Switching, patience: float
+) -> Outcome:
+    crossing = _Crossing(stages, supplies, options.kernel)
+    generator = crossing.generator
+    sampled = supplies[:1] if options.resample else supplies
+    starts = [each.untrained_starts(stages, f"held-out{k}", generator) for k, each in enumerate(sampled)]
+    collection: Collection
+    if options.kernel == "langevin":
+        paths, steps = _langevin(crossing, options)
+        collection = PairCollection(paths, starts, crossing.spaces, generator)
+    else:
+        annealing = crossing.annealing(options, target)
+        steps = len(annealing.weights) - 1
+        if options.resample:
+            collection = PopulationCollection(annealing, starts, crossing.spaces, generator)
+        else:
+            collection = PairCollection(lambda x, way: annealing.run(x, way)[0], starts, crossing.spaces, generator)
+    for supply in starts:
+        supply.stride = effort.start_stride(steps // 10 if options.kernel == "langevin" else steps)
+    collection.escorted, collection.exact = options.escort is not None, options.form == "kernel"
+    outcome, ending, _ = collect(stages, "switches", collection, names, target, patience)
+    outcome.metrics, outcome.gave_up = {"switch_steps": steps}, ending is Ending.ESCALATE
+    return options.judged(outcome)
+
+
+def appended_leg(
+    stages: Stages, supplies: Sequence[Supply], names: Sequence[str], target: float, options: Switching
+) -> Outcome:
+    """From the reference to the first state by a learned transport, and on to the second by switching."""
+    crossing = _Crossing(stages, supplies, options.kernel)
+    model = learn_one_sided(stages, "level0", 0, supplies[:1], crossing.frames[:1], crossing.generator)
+    route = Appended(model.module, crossing.annealing(options, target), crossing.spaces[1])  # type: ignore[arg-type]
+    starts = supplies[1].held_out(stages, "held-out", 0, crossing.generator)
+    collection = OneSidedCollection(route, starts, 2, 1, crossing.generator)
+    outcome, _, _ = collect(stages, "switches", collection, (REFERENCE, names[1]), target, math.inf)
+    outcome.losses, outcome.metrics = model.losses, {"switch_steps": len(route.annealing.weights) - 1}
+    return outcome
+
+
+def mbar_leg(stages: Stages, supplies: Sequence[Supply], names: Sequence[str], target: float) -> Outcome:
+    crossing, first = _Crossing(stages, supplies, "hmc"), supplies[0]
+    schedule, _ = crossing.pilot.schedule(min(max(1, math.ceil(crossing.pilot.length / _RUNG_SPACING)), _MAX_RUNGS))
+    assert isinstance(first, MolecularSupply)
+    plan = effort.Sampling.of(first.rotors, first.rings, 0)
+    starts = [spread(x, first.breadth.ladder_chains) for x in crossing.frames]
+    replicas, scales = bridge_replicas(crossing.bridge, schedule, plan.rungs - 1, starts, crossing.generator)
+    stages.complete("ladder-burn-in", "sampling (burn-in)", BurnIn(replicas, plan.burn_in, scales), share=0.3)
+    collection = LadderCollection(replicas, plan.rungs - 1, crossing.spaces)
+    outcome, _, _ = collect(stages, "ladder", collection, names, target, math.inf, growth=1.6)
+    labels = ["-".join(map(str, atoms)) for atoms in crossing.bridge.steered]
+    profiles = {label: asdict(found) for label, found in zip(labels, collection.profiles(len(labels)), strict=True)}
+    outcome.metrics = {"overlap_matrix": collection.overlaps.round(4), "profiles": profiles}
+    return outcome

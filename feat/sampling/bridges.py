@@ -1,0 +1,132 @@
+"""A family of states from one state (λ = 0) to another (λ = 1), as weights on the parts of one potential."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from feat.core.potential import Point, Potential
+from feat.molecules import graph
+from feat.molecules.geometry import dihedrals
+from feat.molecules.kernel.tables import Tables
+from feat.molecules.potential import KernelPotential, make_potential
+from feat.sampling.replicas import SLOPE, WALL
+from feat.states.space import Space
+from feat.states.state import MolecularState
+
+_STIFFNESS = 80.0  # kT/rad², of a moving restraint: more than the curvature on top of an amide's barrier
+_RAMP = 0.125  # of the way, at either end, over which the restraint comes and goes
+
+
+@dataclass(frozen=True)
+class Bridge:
+    """`weights` maps λ (k,) to (k, parts). `steered` lists the restrained torsions, whose cosines and sines are the
+    last parts; `step_size` is a first guess for leapfrog, if the potential is no molecule."""
+
+    potential: Potential
+    weights: Callable[[Tensor], Tensor]
+    rings: np.ndarray = field(default_factory=lambda: np.zeros((0, 0, 3), np.int64))
+    steered: tuple[tuple[int, ...], ...] = ()
+    step_size: float | None = None
+
+    def moving_energy(self, x: Tensor, t: Tensor, shape: torch.Size) -> tuple[Tensor, Tensor, Tensor]:
+        """u_t, ∂u_t/∂t and the force at flat points x, each of which has this shape, for λ = t."""
+        weights, later = self.weights(torch.cat([t, t + 1e-6]))
+        point, force = self.potential.evaluate(x.view(-1, *shape), weights.float().expand(len(x), -1))
+        u = torch.where(point.outside == 0, point.parts.double() @ weights, math.inf)
+        return u, point.parts.double() @ (later - weights) / 1e-6, force.flatten(1)
+
+
+class _Functions(Potential):
+    """One part for each of some spaces' energies. An infinite one becomes a wall, which a weight of zero removes."""
+
+    capturable = floating = False
+
+    def __init__(self, spaces: Sequence[Space], device: torch.device) -> None:
+        self._spaces, self.device, self.exponents = spaces, device, (1.0,) * len(spaces)
+
+    def evaluate(self, x: Tensor, weights: Tensor | None = None) -> tuple[Point, Tensor]:
+        x = x.double()
+        parts = torch.stack([space.energy(x)[0] for space in self._spaces], dim=1).clamp(max=1e30)
+        forces = torch.zeros_like(x)
+        for k, space in enumerate(self._spaces if weights is not None else ()):
+            forces += weights[:, k, None] * space.score(x).nan_to_num(0.0)  # type: ignore[index]
+        return Point(x, parts, x.new_zeros(len(x))), forces
+
+
+def between_functions(spaces: Sequence[Space], frames: Sequence[Tensor]) -> Bridge:
+    """u = (1 − λ) u_A + λ u_B"""
+    scores = torch.cat([space.score(x[:256].double()) for space, x in zip(spaces, frames, strict=True)])
+    narrowest = float(scores.square().mean().rsqrt())
+    step_size = 0.7 * min(narrowest, float(frames[0].std(0).max())) / frames[0].shape[1] ** 0.25
+    return Bridge(_Functions(spaces, frames[0].device), lambda lam: torch.stack([1 - lam, lam], 1), step_size=step_size)
+
+
+class _Blend(Potential):
+    """The parts of one or two force fields, then a wall for each end's own region, then cos and sin of torsions."""
+
+    def __init__(self, fields: list[Potential], walls: list[Potential], probes: list[Potential]) -> None:
+        self._fields, self._walls, self._probes = fields, walls, probes
+        self.device, self.rotors = fields[0].device, fields[0].rotors
+        self.capturable = all(each.capturable for each in fields)
+        self.exponents = sum((each.exponents for each in fields), ()) + (0.0,) * (len(walls) + len(probes))
+
+    def evaluate(self, x: Tensor, weights: Tensor | None = None) -> tuple[Point, Tensor]:
+        weights = torch.ones(len(x), len(self.exponents), device=x.device) if weights is None else weights
+        sizes = [len(each.exponents) for each in self._fields] + [1] * (len(self._walls) + len(self._probes))
+        shares = weights.split(sizes, dim=1)
+        points, forces = zip(*(each.evaluate(x, w) for each, w in zip(self._fields, shares, strict=False)), strict=True)
+        parts, force = [point.parts for point in points], sum(forces[1:], forces[0])
+        for wall in self._walls:
+            distance = wall.evaluate(x)[0].outside[:, None]
+            parts.append(distance.sign() + SLOPE / WALL * distance)
+        for probe, w in zip(self._probes, shares[len(shares) - len(self._probes) :], strict=True):
+            point, pull = probe.evaluate(x, w.expand(-1, len(probe.exponents)))
+            parts.append(point.parts[:, -1:])
+            force = force + pull
+        return Point(points[0].x, torch.cat(parts, dim=1), points[0].outside), force
+
+    def turn(self, x: Tensor, rotors: Tensor, directions: Tensor) -> Point:
+        return self.evaluate((self._walls or self._fields)[0].turn(x, rotors, directions).x)[0]
+
+
+def _commonest(angles: Tensor) -> float:
+    grid = torch.linspace(-math.pi, math.pi, 73, device=angles.device)
+    return float(grid[(20 * ((angles[:: 1 + len(angles) // 4000] - grid).cos() - 1)).exp().sum(0).argmax()])
+
+
+def between_molecules(a: MolecularState, b: MolecularState, frames: Sequence[Tensor]) -> Bridge:
+    """Linear in the reduced energies. Where the regions differ, a restraint κ (1 − cos(θ − θ0)) takes hold inside
+    the first region, carries θ to the second with no walls on the way, and lets go there."""
+    device, n, bonds = frames[0].device, len(a.molecule.positions), graph.bond_graph(a.molecule)
+    rotors, rings = graph.rotors(bonds), graph.puckering_rings(bonds)
+    shared = [*(w for w in a.region if w in b.region), *graph.configuration(bonds, a.molecule.positions)]
+    own = [[w for w in state.region if w not in shared] for state in (a, b)]
+    alike = a.identity()["force field or solvent"] == b.identity()["force field or solvent"]
+    fields = [make_potential(state.molecule, shared, rotors, device) for state in ((a,) if alike else (a, b))]
+    steered = tuple(dict.fromkeys(min(w.atoms, w.atoms[::-1]) for windows in own for w in windows))
+    walls: list[Potential] = [KernelPotential(Tables(n), w, rotors, device) for w in own] if steered else []
+    probes: list[Potential] = []
+    for atoms in steered:
+        for cosine, sine in ((1.0, 0.0), (0.0, 1.0)):
+            tables = Tables(n)
+            tables.add_torsion(atoms, 1, cosine, sine)
+            probes.append(KernelPotential(tables, (), rotors, device))
+    ends = [[_commonest(dihedrals(x, torch.tensor([atoms], device=device))) for x in frames] for atoms in steered]
+
+    def weights(lam: Tensor) -> Tensor:
+        way = ((lam - _RAMP) / (1 - 2 * _RAMP)).clamp(0, 1) if steered else lam
+        betas = [(1 - way) / a.kt + way / b.kt] if alike else [(1 - way) / a.kt, way / b.kt]
+        columns = [beta for beta, each in zip(betas, fields, strict=True) for _ in each.exponents]
+        if steered:
+            columns += [WALL * (lam <= _RAMP).to(lam), WALL * (lam >= 1 - _RAMP).to(lam)]
+        stiffness = _STIFFNESS * (torch.minimum(lam, 1 - lam) / _RAMP).clamp(max=1) ** 3
+        for start, end in ends:
+            centre = start + way * math.remainder(end - start, 2 * math.pi)
+            columns += [-stiffness * centre.cos(), -stiffness * centre.sin()]
+        return torch.stack(columns, dim=1)
+
+    return Bridge(fields[0] if alike and not steered else _Blend(fields, walls, probes), weights, rings, steered)
