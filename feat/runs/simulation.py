@@ -10,11 +10,11 @@ import torch
 from feat.errors import InputError
 from feat.estimators.verdict import Reason
 from feat.runs.outcome import Outcome
-from feat.runs.simulation_switches import Switches
 from feat.runs.stages import Stages
 from feat.runs.stopping import collect
 from feat.sampling.dynamics.engine import Engine
 from feat.sampling.dynamics.protocol import Protocol
+from feat.sampling.dynamics.switches import Switches
 from feat.sampling.dynamics.tasks import Equilibration, Pilot, Trajectories, switch_steps
 from feat.states.simulated import SimulatedState
 from feat.states.state import State

@@ -11,10 +11,10 @@ import torch
 from feat.errors import InputError
 from feat.estimators.verdict import sampling_reasons
 from feat.runs.simulation import check_pair, simulation_leg
-from feat.runs.simulation_switches import Switches, solute_torsions
 from feat.runs.stages import Stages, Stopped
 from feat.sampling.dynamics.engine import Engine, Snapshot
 from feat.sampling.dynamics.protocol import Protocol
+from feat.sampling.dynamics.switches import Switches, solute_torsions
 from feat.sampling.dynamics.tasks import DISSIPATION, Trajectories
 from feat.states.simulated import SimulatedState
 from feat.states.state import State

@@ -9,9 +9,11 @@ import argparse
 import json
 import logging
 import math
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from threading import Event
 
 import numpy as np
@@ -27,7 +29,6 @@ from feat.sampling.dynamics.tasks import switch_steps
 from feat.states.simulated import SimulatedState
 from workflows.hydration_explicit import EXAMPLE, TEMPERATURE, TIMESTEP, solvated
 
-TARGET, MAX_MINUTES = 0.3, 60  # the error is in kT
 STERICS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1.0)
 WINDOWS = [(0.0, sterics) for sterics in STERICS] + [(0.6, 1.0), (1.0, 1.0)]  # (electrostatics, sterics)
 FIRST_PS, SETTLE_PS, ROUND_PS, FRAME_PS = 20, 5, 10, 0.4
@@ -51,17 +52,17 @@ def plain_context(system: openmm.System, positions: np.ndarray, seed: int) -> op
     return context
 
 
-def switching(system: openmm.System, positions: np.ndarray, seed: int) -> dict[str, object]:
-    stages = Stages("water", seed, None, time.monotonic() + 60 * MAX_MINUTES, Event(), lambda *_: None)
-    outcome = simulation_leg(stages, *end_states(system, positions), ["gas", "water"], TARGET, torch.device("cpu"))
+def switching(system: openmm.System, positions: np.ndarray, args: argparse.Namespace) -> dict[str, object]:
+    stages = Stages("water", args.seed, args.stages, time.monotonic() + 60 * args.max_minutes, Event(), lambda *_: None)
+    outcome = simulation_leg(stages, *end_states(system, positions), ["gas", "water"], args.error, torch.device("cpu"))
     leg = outcome.leg
     found = {"delta_f": leg.delta_f, "error": leg.error, "verdict": leg.verdict, "reasons": leg.reasons}
     return found | {"overlap": leg.overlap, "bounds": leg.bounds} | outcome.metrics
 
 
-def windows(system: openmm.System, positions: np.ndarray, seed: int) -> dict[str, object]:
+def windows(system: openmm.System, positions: np.ndarray, args: argparse.Namespace) -> dict[str, object]:
     """Each window settles from its neighbour's end. All then run on in rounds, until MBAR's error is the target."""
-    context, kt = plain_context(system, positions, seed), end_states(system, positions)[0].kt
+    context, kt = plain_context(system, positions, args.seed), end_states(system, positions)[0].kt
 
     def enter(window: tuple[float, float]) -> None:
         context.setParameter("lambda_electrostatics", window[0])
@@ -81,7 +82,7 @@ def windows(system: openmm.System, positions: np.ndarray, seed: int) -> dict[str
         run(window, SETTLE_PS)
         ends.append(context.getState(getPositions=True, getVelocities=True))
     rounds, error = 0, math.inf
-    while rounds < MIN_ROUNDS or error > TARGET:
+    while rounds < MIN_ROUNDS or error > args.error:
         for k, window in enumerate(WINDOWS):
             context.setState(ends[k])
             for _ in range(round(ROUND_PS / FRAME_PS)):
@@ -89,6 +90,7 @@ def windows(system: openmm.System, positions: np.ndarray, seed: int) -> dict[str
                 series[k].append([energy(other) for other in WINDOWS])
             ends[k] = context.getState(getPositions=True, getVelocities=True)
         rounds, (delta_f, error) = rounds + 1, mbar(np.array(series))
+        print(f"{rounds * ROUND_PS} ps in each window: {delta_f:.2f} ± {error:.2f} kT", file=sys.stderr)
     return {"delta_f": delta_f, "error": error, "windows": len(WINDOWS), "ps_per_window": rounds * ROUND_PS}
 
 
@@ -105,9 +107,11 @@ def mbar(u: np.ndarray) -> tuple[float, float]:
     return float(answer["Delta_f"][0, -1]), float(answer["dDelta_f"][0, -1])
 
 
-def speed(system: openmm.System, positions: np.ndarray, seed: int, repeats: int = 6) -> dict[str, object]:
+def speed(
+    system: openmm.System, positions: np.ndarray, args: argparse.Namespace, repeats: int = 6
+) -> dict[str, object]:
     """Switches, each charged for a new Context too, in turn with as many plain steps. Half of the stages are PME's."""
-    gas, water = end_states(system, positions)
+    (gas, water), seed = end_states(system, positions), args.seed
     protocol, engine = Protocol.between(water, gas, 13), Engine(water, torch.device("cpu"))
     steps, context = switch_steps(protocol), plain_context(system, positions, seed)
     context.getIntegrator().step(500)
@@ -136,12 +140,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--error", type=float, default=0.3, help="in kT, for both estimates")
+    parser.add_argument("--max-minutes", type=float, default=60, help="for switching")
+    parser.add_argument("--stages", type=Path, help="a folder in which switching saves its work, and resumes it")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(parts):
         parser.error(f"There is no part called {min(unknown)}.")
     for name in args.parts or parts:
         system, positions = solvated(EXAMPLE.with_suffix(".prmtop"), EXAMPLE.with_suffix(".inpcrd"))
-        found, seconds = timed(partial(parts[name], system, positions, args.seed))
+        found, seconds = timed(partial(parts[name], system, positions, args))
         print(json.dumps({name: found, "cpu_seconds": round(seconds)}), flush=True)
 
 

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from feat.molecules.connectivity import HEAVIEST_HYDROGEN, _springs, bond_graph, masses
 from feat.molecules.geometry import dihedrals
+from feat.sampling.collection import Collection
 from feat.sampling.convergence import disagreement, torsion_moments
 from feat.sampling.dynamics.protocol import Protocol
 from feat.sampling.dynamics.tasks import CHAINS, Trajectories, switch_pair
 from feat.sampling.starts import warm_up
-from feat.transport.collecting import Collection
 
 _LARGEST_SOLUTE = 150  # atoms. A protein's side chains never all converge, and few of them matter.
 
