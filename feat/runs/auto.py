@@ -1,22 +1,44 @@
-"""Chooses between transport and switching from the pilot's samples, which enter no estimate.
+"""Chooses a route from the pilot's samples, which enter no estimate.
 
 Costs are in microseconds on one core, from a fixed model of the kernel and the networks and never from the clock, so
-that a seed reproduces. MBAR is not a candidate: it pays for every rung at every sweep, where a switch visits each once.
+that a seed reproduces.
 """
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 
 from feat.runs import effort
 from feat.runs.supply import MolecularSupply, Supply
+from feat.sampling.collection import ITERATIONS_PER_SLICE
 from feat.sampling.convergence import disagreement, torsion_moments
 from feat.transport.batches import spread
 
 _CHAINS, _LEAST_ITERATIONS = 32, 40
 _FORCES_PER_SWEEP = 16
 _NEAR = 4.0  # kT²: functions whose direct works vary less than this need no transport
+_MARGIN = 0.8  # of transport's cost, which the others must beat: how fast their chains mix is the least certain guess
+_PYMBAR = 1.5e6  # to import it
+
+
+class Choice(NamedTuple):
+    """A route, why, and its `patience` (see `collect`), after which transport takes over."""
+
+    method: str
+    why: str
+    patience: float = math.inf
+
+
+class _Cost(NamedTuple):
+    setup: float
+    iteration: float
+    iterations: float
+
+    @property
+    def total(self) -> float:
+        return self.setup + self.iteration * max(_LEAST_ITERATIONS, self.iterations)
 
 
 def _work_variance(a: Supply, b: Supply) -> float:
@@ -57,29 +79,44 @@ def _mixing_sweeps(supply: MolecularSupply) -> float:
     return math.inf if share > 0.5 else 20 * share * effort.Sampling.of(supply.rotors, supply.rings, 0).production
 
 
-def _switching(a: MolecularSupply, b: MolecularSupply, target: float) -> float:
-    steps, force = min(_work_variance(a, b), 1e6), _force(a) + _force(b)
-    stride = effort.start_stride(int(steps))
-    mixing = max(_mixing_sweeps(a), _mixing_sweeps(b)) / stride
-    iterations = max(_LEAST_ITERATIONS, mixing, min(steps, 2) * max(1, mixing / 60) / (_CHAINS * target**2))
-    sweeps, burn_ins = map(sum, zip(_ladder(a), _ladder(b), strict=True))
-    switch = 2 * _FORCES_PER_SWEEP * force
-    return burn_ins + 96 * 34 * switch + iterations * _CHAINS * (stride * sweeps + steps * switch)
+def _classical(a: MolecularSupply, b: MolecularSupply, target: float) -> dict[str, _Cost]:
+    variance, mixing = min(_work_variance(a, b), 1e6), max(_mixing_sweeps(a), _mixing_sweeps(b))
+    inefficiency, plan = 2 + mixing / 60, effort.Sampling.of(a.rotors, a.rings, 0)
+    move = _FORCES_PER_SWEEP * (_force(a) if a.state.same_forces(b.state) else 2 * (_force(a) + _force(b)))
+    pilot = 2 * 96 * 34 * move / 2
+
+    steps = math.ceil(2 * variance / effort.work_variance(target))
+    stride, (sweeps, burn_ins) = effort.start_stride(steps), map(sum, zip(_ladder(a), _ladder(b), strict=True))
+    needed = min(variance, 1.2) * max(1, inefficiency / stride) / (_CHAINS * target**2)
+    switching = _Cost(pilot + burn_ins, _CHAINS * (stride * sweeps + steps * move), max(mixing / stride, needed))
+
+    rungs = math.ceil(variance**0.5 / effort.RUNG_SPACING) + 1
+    sweep = _CHAINS * (rungs + 2 * plan.rungs - 2) * move
+    needed = 2 * variance * inefficiency / (rungs * _CHAINS * target**2)
+    return {
+        "switching": switching,
+        "mbar": _Cost(pilot + _PYMBAR + plan.burn_in * sweep, sweep, max(mixing / 2, needed)),
+    }
 
 
-def choose(supplies: Sequence[Supply], target: float) -> tuple[str, str]:
-    """The route, and why."""
+def choose(supplies: Sequence[Supply], target: float) -> Choice:
     first, *others = supplies
     molecules = [supply for supply in supplies if isinstance(supply, MolecularSupply)]
     if not molecules:
         variance = max(_work_variance(first, other) for other in others)
+        apart = f"(σ of Δu: {variance**0.5:.2g} kT)"
         if variance < _NEAR and all(len(supply.pilot) > variance / target**2 for supply in supplies):
-            return "switching", f"the states lie so close (σ of Δu: {variance**0.5:.2g} kT) that training would not pay"
-        return "transport", f"the states lie too far apart (σ of Δu: {variance**0.5:.2g} kT) for the samples at hand"
+            return Choice(
+                "switching", f"the states lie so close {apart} that training would not pay", effort.patience(0)
+            )
+        return Choice("transport", f"the states lie too far apart {apart} for the samples at hand")
     transport = sum(_transport(supply, target / math.sqrt(2)) for supply in molecules)
-    switching = sum(_switching(molecules[0], other, target) for other in molecules[1:])
-    if switching == math.inf:
-        return "transport", "the pilot's chains change conformer too seldom for switching"
-    if switching < transport:
-        return "switching", f"the pilot predicts that transport would take {transport / switching:.1f} times as long"
-    return "transport", f"the pilot predicts that switching would take {switching / transport:.1f} times as long"
+    legs = [_classical(molecules[0], other, target) for other in molecules[1:]]
+    rival = min(("switching", "mbar"), key=lambda method: sum(leg[method].total for leg in legs))
+    ratio = sum(leg[rival].total for leg in legs) / transport
+    if ratio == math.inf:
+        return Choice("transport", "the pilot's chains change conformer too seldom for the other routes")
+    if ratio > _MARGIN:
+        return Choice("transport", f"{rival}, the best of the others, should take {ratio:.1f} times as long")
+    affordable = transport / sum(leg[rival].iteration for leg in legs) / ITERATIONS_PER_SLICE
+    return Choice(rival, f"transport should take {1 / ratio:.1f} times as long", 2 * affordable)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 MAX_LEVEL = 3
+RUNG_SPACING = 1.3  # of MBAR's ladder, in thermodynamic length; neighbours then swap about a third of the time
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from feat.estimators import verdict as policy
 from feat.estimators.result import Result, from_legs
 from feat.estimators.verdict import Reason
 from feat.report.wording import plus_minus
-from feat.runs import auto, effort
+from feat.runs import auto
 from feat.runs.folder import RunFolder
 from feat.runs.guided import GuidedSupply
 from feat.runs.job import Job
@@ -51,11 +51,11 @@ class Routes:
         job, notes, outcomes = self.job, [], None
         method, first_deadline = job.method, (time.monotonic() + deadline) / 2 if job.cross_check else deadline
         if method == "auto":
-            method, why = self._choose(first_deadline)
-            if method == "switching" and not job.obstacle("transport"):
-                outcomes = self._legs(method, first_deadline, patience=effort.patience(1))
+            method, why, patience = self._choose(first_deadline)
+            if patience < math.inf:
+                outcomes = self._legs(method, first_deadline, patience)
                 if any(outcome.gave_up for outcome in outcomes):
-                    method, why, outcomes = "transport", "switching was tried first and did not converge", None
+                    method, why, outcomes = "transport", f"{method} was tried first and was too slow", None
             notes.append(f"method=auto chose {method}: {why}.")
         outcomes = outcomes or self._legs(method, first_deadline)
         result = self._result(method, outcomes, {})
@@ -98,14 +98,14 @@ class Routes:
 
         self._each(self.names, "", deadline, sample)
 
-    def _choose(self, deadline: float) -> tuple[str, str]:
+    def _choose(self, deadline: float) -> auto.Choice:
         job = self.job
         if job.obstacle("switching"):
-            return "transport", "no other route serves these states"
+            return auto.Choice("transport", "no other route serves these states")
         if job.obstacle("transport"):
-            return "switching", "the molecule is too large for transport"
+            return auto.Choice("switching", "the molecule is too large for transport")
         if len({state.region for state in job.molecules.values()}) > 1:
-            return "transport", "the other routes would have to drag the molecule from region to region"
+            return auto.Choice("transport", "the other routes would have to drag the molecule from region to region")
         self._pilot(deadline)
         return auto.choose(list(self._supplies.values()), job.target_error)
 
@@ -126,7 +126,7 @@ class Routes:
             if method == "transport" or len(names) == 1:
                 return transport_leg(stages, supplies, names, target, job.models.get(stages.name))
             if method == "mbar":
-                return mbar_leg(stages, supplies, names, target)
+                return mbar_leg(stages, supplies, names, target, patience)
             if options.escort == "learned":
                 return options.judged(transport_leg(stages, supplies, names, target, escorted=options))
             if options.after_transport:

@@ -66,6 +66,7 @@ def collect(
             slices = math.ceil(slices * growth)
             continue
         stages.save(key, collection)
+        outcome.gave_up = ending is Ending.ESCALATE
         return outcome, ending, slices
 
 

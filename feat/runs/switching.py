@@ -13,7 +13,7 @@ from feat.runs import effort
 from feat.runs.options import Switching
 from feat.runs.outcome import Outcome
 from feat.runs.stages import Stages
-from feat.runs.stopping import Ending, collect
+from feat.runs.stopping import collect
 from feat.runs.supply import MolecularSupply, Supply
 from feat.runs.transport import REFERENCE, learn_one_sided
 from feat.sampling.annealing import Annealing, Pilot
@@ -27,7 +27,6 @@ from feat.transport.batches import spread
 from feat.transport.collecting import OneSidedCollection
 
 _PILOT_PATHS = 96
-_RUNG_SPACING = 1.3  # in thermodynamic length; neighbours then swap about a third of the time
 _MAX_STEPS, _MAX_RUNGS = 4000, 80
 
 
@@ -96,8 +95,8 @@ def switching_leg(
     for supply in starts:
         supply.stride = effort.start_stride(steps // 10 if options.kernel == "langevin" else steps)
     collection.escorted, collection.exact = options.escort is not None, options.form == "kernel"
-    outcome, ending, _ = collect(stages, "switches", collection, names, target, patience)
-    outcome.metrics, outcome.gave_up = {"switch_steps": steps}, ending is Ending.ESCALATE
+    outcome, _, _ = collect(stages, "switches", collection, names, target, patience)
+    outcome.metrics = {"switch_steps": steps}
     return options.judged(outcome)
 
 
@@ -115,16 +114,20 @@ def appended_leg(
     return outcome
 
 
-def mbar_leg(stages: Stages, supplies: Sequence[Supply], names: Sequence[str], target: float) -> Outcome:
+def mbar_leg(
+    stages: Stages, supplies: Sequence[Supply], names: Sequence[str], target: float, patience: float
+) -> Outcome:
     crossing, first = _Crossing(stages, supplies, "hmc"), supplies[0]
-    schedule, _ = crossing.pilot.schedule(min(max(1, math.ceil(crossing.pilot.length / _RUNG_SPACING)), _MAX_RUNGS))
+    schedule, _ = crossing.pilot.schedule(
+        min(max(1, math.ceil(crossing.pilot.length / effort.RUNG_SPACING)), _MAX_RUNGS)
+    )
     assert isinstance(first, MolecularSupply)
     plan = effort.Sampling.of(first.rotors, first.rings, 0)
     starts = [spread(x, first.breadth.ladder_chains) for x in crossing.frames]
     replicas, scales = bridge_replicas(crossing.bridge, schedule, plan.rungs - 1, starts, crossing.generator)
     stages.complete("ladder-burn-in", "sampling (burn-in)", BurnIn(replicas, plan.burn_in, scales), share=0.3)
     collection = LadderCollection(replicas, plan.rungs - 1, crossing.spaces)
-    outcome, _, _ = collect(stages, "ladder", collection, names, target, math.inf, growth=1.6)
+    outcome, _, _ = collect(stages, "ladder", collection, names, target, patience, growth=1.6)
     labels = ["-".join(map(str, atoms)) for atoms in crossing.bridge.steered]
     profiles = {label: asdict(found) for label, found in zip(labels, collection.profiles(len(labels)), strict=True)}
     outcome.metrics = {"overlap_matrix": collection.overlaps.round(4), "profiles": profiles}

@@ -105,7 +105,7 @@ def between_molecules(a: MolecularState, b: MolecularState, frames: Sequence[Ten
     rotors, rings = graph.rotors(bonds), graph.puckering_rings(bonds)
     shared = [*(w for w in a.region if w in b.region), *graph.configuration(bonds, a.molecule.positions)]
     own = [[w for w in state.region if w not in shared] for state in (a, b)]
-    alike = a.identity()["force field or solvent"] == b.identity()["force field or solvent"]
+    alike = a.same_forces(b)
     fields = [make_potential(state.molecule, shared, rotors, device) for state in ((a,) if alike else (a, b))]
     steered = tuple(dict.fromkeys(min(w.atoms, w.atoms[::-1]) for windows in own for w in windows))
     walls: list[Potential] = [KernelPotential(Tables(n), w, rotors, device) for w in own] if steered else []

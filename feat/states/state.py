@@ -5,6 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -204,13 +205,19 @@ class MolecularState(State):
         """In kJ/mol."""
         return GAS_CONSTANT * self.temperature
 
+    @cached_property
+    def _forces(self) -> str:
+        return _digest(openmm.XmlSerializer.serialize(self.molecule.system).split("<Forces>")[-1].encode())
+
+    def same_forces(self, other: "MolecularState") -> bool:
+        return self._forces == other._forces
+
     def identity(self) -> dict[str, str]:
         molecule = self.molecule
-        forces = openmm.XmlSerializer.serialize(molecule.system).split("<Forces>")[-1]
         start = torch.as_tensor(molecule.positions)[None]
         return {
             "topology": _digest(repr([(a.name, a.residue.name) for a in molecule.topology.atoms()]).encode()),
-            "force field or solvent": _digest(forces.encode()),
+            "force field or solvent": self._forces,
             "coordinates": _digest(molecule.positions.round(6).tobytes()),
             "temperature": f"{self.temperature:g}",
             "region": "; ".join(str(window) for window in self.region),

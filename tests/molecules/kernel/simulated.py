@@ -19,7 +19,7 @@ def exercise(molecule):
     q = chart.to_internal(x)
     point, force = potential.evaluate(chart.to_cartesian(q))
     turn = potential.turn(-x[:1], torch.tensor([1]), torch.tensor([[0.96, 0.28]]))
-    end, v = potential.leapfrog(x[:1], x[1:] * 5, torch.tensor([[0.4, 0.3, 0.2]]), torch.tensor([1e-3]), 1)
+    end, v = potential.leapfrog(x[:1], x[1:] * 5, torch.tensor([[0.4, 0.3, 0.2]]), torch.tensor([1e-3]), 2)
     return [*point, force.clone(), chart.score(q, point.x, force), *turn, *end, v]
 
 
