@@ -49,14 +49,14 @@ def read_request(words: Sequence[str]) -> Request:
     return Request(files, choices, hydra)
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
 
 
 def _folder_name(text: str) -> str:
     """`text` if it is safe as a name in a shell and on any disk; if not, what is safe of it and a digest."""
     safe = re.sub(r"[^A-Za-z0-9_.=-]+", "_", text).strip(".-")[:_LONGEST_NAME]
-    return text if safe == text else f"{safe}-{_digest(text)}"
+    return text if safe == text else f"{safe}-{digest(text)}"
 
 
 def single_job(request: Request) -> Job:
@@ -81,12 +81,12 @@ def sweep_jobs(request: Request) -> list[Job]:
     if (count := len(files) * math.prod(map(len, request.choices))) > MAX_JOBS:
         raise InputError(f"This sweep has {count:,} jobs, and the limit is {MAX_JOBS:,}. Split it.")
     names, paths = [file.name for file in files], sorted(str(file.path.resolve()) for file in files)
-    default = Path.cwd() / RUNS / f"{_folder_name(min(names))}-sweep-{_digest(repr(paths))}"
+    default = Path.cwd() / RUNS / f"{_folder_name(min(names))}-sweep-{digest(repr(paths))}"
     swept = {alternatives[0].key for alternatives in request.choices if len(alternatives) > 1} - {"output"}
     jobs: dict[Path, Job] = {}
     for file, chosen in product(files, product(*request.choices)):
         job = overrides.applied(file.job, chosen)
-        name = file.name if names.count(file.name) == 1 else f"{file.name}-{_digest(str(file.path.resolve()))}"
+        name = file.name if names.count(file.name) == 1 else f"{file.name}-{digest(str(file.path.resolve()))}"
         named = [o for o in chosen if o.key in swept or o.key not in _MAY_CHANGE]
         parts = sorted(f"no-{o.key}" if o.deletes else f"{o.key}={o.text}" for o in named)
         folder = Path(job.get("output", default), _folder_name("_".join([name, *parts])))

@@ -31,7 +31,7 @@ def from_openmm(
     for index in reversed(range(system.getNumForces())):
         if isinstance(system.getForce(index), DYNAMICS_ONLY):
             system.removeForce(index)
-    xyz = _in_nanometres(positions, system.getNumParticles())
+    xyz = in_nanometres(positions, system.getNumParticles())
     if problem := absurd_bond(system, topology, xyz[None]):
         raise InputError(
             f"The positions do not fit the System: {problem}. Give them in nm or as a Quantity, in the System's "
@@ -102,7 +102,7 @@ def _problems(system: openmm.System, topology: openmm.app.Topology) -> Iterator[
         yield "The System has Drude particles, which do not move at the atoms' temperature. Use fixed charges."
 
 
-def _in_nanometres(positions: ArrayLike | unit.Quantity, atoms: int) -> np.ndarray:
+def in_nanometres(positions: ArrayLike | unit.Quantity, atoms: int) -> np.ndarray:
     def strip(value: object) -> object:
         if isinstance(value, unit.Quantity):
             return value.value_in_unit(unit.nanometer)

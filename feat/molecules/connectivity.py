@@ -80,7 +80,7 @@ def absurd_bond(system: openmm.System, topology: openmm.app.Topology, frames: np
 
     `frames` is (frames, atoms, 3) in nm. A bond's median length is judged, so one hot frame does not count.
     """
-    pairs, springs = bond_pairs(topology), _springs(system)
+    pairs, springs = bond_pairs(topology), stiffest_springs(system)
     lengths = np.median(bond_lengths(topology, frames), axis=0)
     low, high = np.array([_allowed_lengths(*springs[p]) if p in springs else COVALENT for p in pairs]).T
     excess = np.maximum(low - lengths, lengths - high)
@@ -105,7 +105,7 @@ def _allowed_lengths(length: float, stiffness: float) -> tuple[float, float]:
     return min(length / STRETCH, length - slack), max(length * STRETCH, length + slack)
 
 
-def _springs(system: openmm.System) -> dict[Pair, tuple[float, float]]:
+def stiffest_springs(system: openmm.System) -> dict[Pair, tuple[float, float]]:
     """Length (nm) and stiffness (kJ/mol/nm²) of the stiffest harmonic term or constraint on each pair."""
     springs: dict[Pair, tuple[float, float]] = {}
     for force in system.getForces():
@@ -127,7 +127,7 @@ def _chemical_bonds(system: openmm.System, topology: openmm.app.Topology | None)
     A bond is an arm of an angle term. A Urey-Bradley term only ever spans one, which tells it from the third side
     of a three-membered ring.
     """
-    springs, light = _springs(system), masses(system) < HEAVIEST_HYDROGEN
+    springs, light = stiffest_springs(system), masses(system) < HEAVIEST_HYDROGEN
     terms, arms, spans = set(springs), set(), set()
     for force in system.getForces():
         if isinstance(force, openmm.CustomBondForce):

@@ -16,14 +16,14 @@ import openmm.app
 from openmm import unit
 
 from feat.errors import InputError
-from feat.molecules.checks import DYNAMICS_ONLY, _in_nanometres
-from feat.molecules.connectivity import HEAVIEST_HYDROGEN, _springs, absurd_bond, masses
+from feat.molecules.checks import DYNAMICS_ONLY, in_nanometres
+from feat.molecules.connectivity import HEAVIEST_HYDROGEN, absurd_bond, masses, stiffest_springs
 from feat.molecules.files.coordinates import read_coordinates
 from feat.molecules.files.matching import named_topology
 from feat.molecules.files.reading import existing_file, reading
 from feat.molecules.files.serialized import read_system
 from feat.readers.units import GAS_CONSTANT
-from feat.states.state import State, _digest
+from feat.states.state import State, digest
 
 MAX_PARTICLES = 500_000
 MAX_MEGABYTES = 500
@@ -67,7 +67,7 @@ class SimulatedState(State):
                 raise InputError("The OpenMM State holds no positions. Make it with getState(positions=True).")
             box = positions.getPeriodicBoxVectors(asNumpy=True).value_in_unit(unit.nanometer)
             positions = positions.getPositions(asNumpy=True)
-        xyz, skeleton = _in_nanometres(positions, system.getNumParticles()), _skeleton(system)
+        xyz, skeleton = in_nanometres(positions, system.getNumParticles()), _skeleton(system)
         if skeleton.getNumBonds() and (problem := absurd_bond(system, skeleton, xyz[None])):
             raise InputError(
                 f"The positions do not fit the System: {problem}. Give them in nm or as a Quantity, in the System's "
@@ -125,12 +125,12 @@ class SimulatedState(State):
     @cached_property
     def system_digest(self) -> str:
         """Equal for Systems with the same particles, constraints and forces, whatever their default box."""
-        return _digest(openmm.XmlSerializer.serialize(self.system).split("</PeriodicBoxVectors>", 1)[-1].encode())
+        return digest(openmm.XmlSerializer.serialize(self.system).split("</PeriodicBoxVectors>", 1)[-1].encode())
 
     def identity(self) -> dict[str, str]:
         return {
             "system": self.system_digest,
-            "coordinates": _digest(np.concatenate([self.positions, self.box]).round(6).tobytes()),
+            "coordinates": digest(np.concatenate([self.positions, self.box]).round(6).tobytes()),
             "temperature": f"{self.temperature:g}",
             "global_parameters": ", ".join(f"{key}={value!r}" for key, value in self.global_parameters.items()),
             "timestep": f"{self.timestep:g}",
@@ -169,7 +169,7 @@ def _skeleton(system: openmm.System) -> openmm.app.Topology:
     topology = openmm.app.Topology()
     residue = topology.addResidue("SYS", topology.addChain())
     atoms = [topology.addAtom("X", None, residue) for _ in range(system.getNumParticles())]
-    for i, j in _springs(system):
+    for i, j in stiffest_springs(system):
         topology.addBond(atoms[i], atoms[j])
     return topology
 

@@ -153,7 +153,7 @@ def _in_own_precision(function: Energy) -> Energy:
     return lambda x: written(x.to(dtype))
 
 
-def _digest(data: bytes) -> str:
+def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
@@ -169,7 +169,7 @@ class FunctionState(State):
     name: str | None = None
 
     def identity(self) -> dict[str, str]:
-        samples = _digest(self.samples.double().cpu().numpy().tobytes())
+        samples = digest(self.samples.double().cpu().numpy().tobytes())
         return {"samples": samples, "energy": _probed(self.energy(self.samples[:3]))}
 
 
@@ -207,7 +207,7 @@ class MolecularState(State):
 
     @cached_property
     def _forces(self) -> str:
-        return _digest(openmm.XmlSerializer.serialize(self.molecule.system).split("<Forces>")[-1].encode())
+        return digest(openmm.XmlSerializer.serialize(self.molecule.system).split("<Forces>")[-1].encode())
 
     def same_forces(self, other: "MolecularState") -> bool:
         return self._forces == other._forces
@@ -216,12 +216,12 @@ class MolecularState(State):
         molecule = self.molecule
         start = torch.as_tensor(molecule.positions)[None]
         return {
-            "topology": _digest(repr([(a.name, a.residue.name) for a in molecule.topology.atoms()]).encode()),
+            "topology": digest(repr([(a.name, a.residue.name) for a in molecule.topology.atoms()]).encode()),
             "force field or solvent": self._forces,
-            "coordinates": _digest(molecule.positions.round(6).tobytes()),
+            "coordinates": digest(molecule.positions.round(6).tobytes()),
             "temperature": f"{self.temperature:g}",
             "region": "; ".join(str(window) for window in self.region),
-            "trajectory": "" if self.frames is None else _digest(self.frames.tobytes()),
+            "trajectory": "" if self.frames is None else digest(self.frames.tobytes()),
             "potential": "" if self.potential is None else _probed(self.potential(start)),
         }
 

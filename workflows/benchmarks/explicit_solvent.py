@@ -23,7 +23,7 @@ import torch
 from feat.molecules.alchemy import COUPLED, DECOUPLED
 from feat.runs.simulation import simulation_leg
 from feat.runs.stages import Stages
-from feat.sampling.dynamics.engine import FRICTION, Engine
+from feat.sampling.dynamics.engine import FRICTION, Engine, choose_platform
 from feat.sampling.dynamics.protocol import Protocol
 from feat.sampling.dynamics.tasks import switch_steps
 from feat.states.simulated import SimulatedState
@@ -39,13 +39,12 @@ def end_states(system: openmm.System, positions: np.ndarray) -> list[SimulatedSt
     return [SimulatedState.build(system, positions, TEMPERATURE, None, end, TIMESTEP) for end in (DECOUPLED, COUPLED)]
 
 
-def plain_context(system: openmm.System, positions: np.ndarray, seed: int) -> openmm.Context:
-    """What a user of OpenMM would run, on as many threads as feat takes."""
+def plain_context(system: openmm.System, positions: np.ndarray, seed: int, device: torch.device) -> openmm.Context:
+    """What a user of OpenMM would run, on the platform and threads that feat takes."""
     integrator = openmm.LangevinMiddleIntegrator(TEMPERATURE, FRICTION, TIMESTEP / 1000)
     for source in (integrator, *(f for f in system.getForces() if isinstance(f, openmm.MonteCarloBarostat))):
         source.setRandomNumberSeed(seed + 1)
-    threads = {"Threads": str(torch.get_num_threads())}
-    context = openmm.Context(system, integrator, openmm.Platform.getPlatformByName("CPU"), threads)
+    context = openmm.Context(system, integrator, *choose_platform(system, device))
     context.setPositions(positions)
     openmm.LocalEnergyMinimizer.minimize(context, 100, 200)
     context.setVelocitiesToTemperature(TEMPERATURE, seed + 1)
@@ -54,15 +53,15 @@ def plain_context(system: openmm.System, positions: np.ndarray, seed: int) -> op
 
 def switching(system: openmm.System, positions: np.ndarray, args: argparse.Namespace) -> dict[str, object]:
     stages = Stages("water", args.seed, args.stages, time.monotonic() + 60 * args.max_minutes, Event(), lambda *_: None)
-    outcome = simulation_leg(stages, *end_states(system, positions), ["gas", "water"], args.error, torch.device("cpu"))
+    outcome = simulation_leg(stages, *end_states(system, positions), ["gas", "water"], args.error, args.device)
     leg = outcome.leg
     found = {"delta_f": leg.delta_f, "error": leg.error, "verdict": leg.verdict, "reasons": leg.reasons}
-    return found | {"overlap": leg.overlap, "bounds": leg.bounds} | outcome.metrics
+    return found | {"notes": outcome.notes, "overlap": leg.overlap, "bounds": leg.bounds} | outcome.metrics
 
 
 def windows(system: openmm.System, positions: np.ndarray, args: argparse.Namespace) -> dict[str, object]:
     """Each window settles from its neighbour's end. All then run on in rounds, until MBAR's error is the target."""
-    context, kt = plain_context(system, positions, args.seed), end_states(system, positions)[0].kt
+    context, kt = plain_context(system, positions, args.seed, args.device), end_states(system, positions)[0].kt
 
     def enter(window: tuple[float, float]) -> None:
         context.setParameter("lambda_electrostatics", window[0])
@@ -112,8 +111,8 @@ def speed(
 ) -> dict[str, object]:
     """Switches, each charged for a new Context too, in turn with as many plain steps. Half of the stages are PME's."""
     (gas, water), seed = end_states(system, positions), args.seed
-    protocol, engine = Protocol.between(water, gas, 13), Engine(water, torch.device("cpu"))
-    steps, context = switch_steps(protocol), plain_context(system, positions, seed)
+    protocol, engine = Protocol.between(water, gas, 13), Engine(water, args.device)
+    steps, context = switch_steps(protocol), plain_context(system, positions, seed, args.device)
     context.getIntegrator().step(500)
     with engine.seeded(seed):
         start = engine.run(engine.prepared(water, seed), COUPLED, 500)
@@ -140,6 +139,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--error", type=float, default=0.3, help="in kT, for both estimates")
     parser.add_argument("--max-minutes", type=float, default=60, help="for switching")
     parser.add_argument("--stages", type=Path, help="a folder in which switching saves its work, and resumes it")

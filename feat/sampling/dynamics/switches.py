@@ -8,7 +8,7 @@ import openmm
 import torch
 from torch import Tensor
 
-from feat.molecules.connectivity import HEAVIEST_HYDROGEN, _springs, bond_graph, masses
+from feat.molecules.connectivity import HEAVIEST_HYDROGEN, bond_graph, masses, stiffest_springs
 from feat.molecules.geometry import dihedrals
 from feat.sampling.collection import Collection
 from feat.sampling.convergence import disagreement, torsion_moments
@@ -51,7 +51,7 @@ class Switches(Collection):
 
 def solute_torsions(system: openmm.System) -> Tensor:
     """(m, 4) atoms: a torsion of heavy atoms about each bond of the small molecules that the System has one of."""
-    molecules = list(nx.connected_components(bond_graph(system.getNumParticles(), _springs(system))))
+    molecules = list(nx.connected_components(bond_graph(system.getNumParticles(), stiffest_springs(system))))
     copies, heavy = Counter(map(len, molecules)), masses(system) >= HEAVIEST_HYDROGEN
     watched = {k for atoms in molecules if copies[len(atoms)] == 1 and len(atoms) <= _LARGEST_SOLUTE for k in atoms}
     found = {}
