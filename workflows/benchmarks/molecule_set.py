@@ -1,11 +1,11 @@
 """Transport on each molecule of molecules/set.yaml, against replica exchange with MBAR.
 
-    python workflows/benchmarks/molecule_set.py references [--device cuda] [NAME ...]   # writes molecules/references.json
+    python workflows/benchmarks/molecule_set.py references [--device cuda] [NAME ...]
     python workflows/benchmarks/molecule_set.py transport [--chart FILE.svg] [NAME ...]
 
 Each molecule has up to three jobs of two states: vacuum → OBC2, 300 → 500 K, and one conformer → the other. The
 target is 0.05 kT up to 30 atoms and 0.1 kT above. The references come from `method=mbar`, whose every move has a
-Metropolis test and which shares no map, network or internal coordinate with the transport.
+Metropolis test and which shares no map or network with the transport; they are kept in molecules/references.json.
 """
 
 import argparse
@@ -81,9 +81,8 @@ def transport(names, device, path, chart):
             *cells.values(),
             f"{min(overlaps):.2f}",
         )
-    print(
-        f"\n{len(misses)} comparisons: RMS {np.sqrt(np.mean(np.square(misses))):.2f} errors, worst {max(misses, key=abs):+.1f}"
-    )
+    rms = np.sqrt(np.mean(np.square(misses)))
+    print(f"\n{len(misses)} comparisons: RMS {rms:.2f} errors, worst {max(misses, key=abs):+.1f}")
     if chart:
         atoms, seconds = np.concatenate([points for points in times.values() if points]).T
         plot = Plot(

@@ -38,16 +38,18 @@ HYDROGEN_MASS = 4.0
 BURN_IN = 0.1
 
 
-def measure(repeats: int = 10, seconds: float = 20, workers: int = 2, error: float = 0.02) -> dict[str, Any]:
+def measure(
+    repeats: int = 10, seconds: float = 20, workers: int = 2, error: float = 0.02, repeat_once: Any = None
+) -> dict[str, Any]:
     """Run independent repeats of `seconds` core-seconds each, and extrapolate their cost to a spread of `error` kT.
 
-    The extrapolation takes cost to grow as 1 / error².
+    The extrapolation takes cost to grow as 1 / error². `repeat_once` stands in for `estimate`, to measure another baseline.
     """
     if repeats < 2:
         raise ValueError("A spread needs at least two repeats.")
     # Reference Contexts in one process share a random stream, so repeats run in processes, not threads.
     with ProcessPoolExecutor(workers, mp_context=multiprocessing.get_context("spawn")) as pool:
-        estimates, costs = np.array(list(pool.map(estimate, range(1, repeats + 1), repeat(seconds)))).T
+        estimates, costs = np.array(list(pool.map(repeat_once or estimate, range(1, repeats + 1), repeat(seconds)))).T
     spread = float(estimates.std(ddof=1))
     return {
         "estimates": estimates.tolist(),
