@@ -1,4 +1,8 @@
+import os
+
 import pytest
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -44,5 +44,7 @@ def execute(job: Job) -> "Result":
             except InputError as error:
                 raise InputError(f"State {name}: {error}") from error
         options = {key: job[key] for key in OPTIONS if key in job}
+        if "switching" in options:
+            options["switching"] = feat.Switching(**{k: v for k, v in options["switching"].items() if v is not None})
         result: Result = feat.free_energy(*states, **options, config=_config(job), progress=report)
     return result

@@ -149,6 +149,10 @@ STATE: dict[str, Reader] = {
 OPTIONS: dict[str, Reader] = {
     "method": _text,
     "two_sided": _flag,
+    "switching": _section(
+        {"kernel": _text, "steps": _whole, "resample": _flag, "after_transport": _flag}
+        | {"escort": _text, "noise": _number, "form": _text}
+    ),
     "cross_check": _flag,
     "reuse": _list_of(_path),
     "target_error": _positive,

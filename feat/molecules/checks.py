@@ -60,6 +60,8 @@ def supported_topology(system: openmm.System, topology: openmm.app.Topology | No
         raise InputError(f"The System has {atoms} atoms. Give a molecule of at least 3.")
     topology = bonded_topology(system, topology)
     if problems := list(_problems(system, topology)):
+        if system.usesPeriodicBoundaryConditions() or system.getNumConstraints():
+            problems.append("Or keep the System as it is, and give each state the global_parameters to switch.")
         raise InputError(" ".join(problems))
     return topology
 

@@ -45,7 +45,7 @@ def collect(
         history.append(error)
         needed = slices * (error / target) ** 2
         sound = outcome.converged and leg.verdict == "reliable"
-        contradictory = policy.FIT_P_VALUE.grade(leg.crooks_p_value or 1.0) == "unreliable"
+        contradictory = leg.crooks_p_value is not None and leg.crooks_p_value < policy.FIT_P_VALUE.floor
         stalled = collection.spent(slices) or (len(history) > 6 and not error < 0.9 * history[-7])
         if sound and error <= target:
             ending = Ending.DONE

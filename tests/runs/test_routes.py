@@ -1,10 +1,14 @@
+import json
 import math
+from unittest import mock
 
 import numpy as np
+import openmm
 import pytest
 import torch
 
 import feat
+from feat.cli.main import main
 from feat.estimators.estimate import Estimate
 from feat.estimators.verdict import route_reasons
 from tests import examples
@@ -135,8 +139,6 @@ def test_a_route_that_cannot_serve_names_one_that_can(sizes, options, message):
 
 
 def test_global_parameters_go_to_openmm():
-    import openmm
-
     system, positions = chain(3)
     system.addForce(spring := openmm.CustomBondForce("shift"))
     spring.addGlobalParameter("shift", 0.0)
@@ -144,3 +146,27 @@ def test_global_parameters_go_to_openmm():
     states = [feat.State.from_openmm(system, positions, global_parameters={"shift": s}) for s in (0.0, 5.0)]
     result = run(*states)
     assert result.method == "switching" and result.delta_f == pytest.approx(5 / KT, abs=1e-4)
+
+
+@pytest.mark.parametrize("method", ["switching", "mbar"])
+def test_an_interrupted_route_resumes_to_the_same_result(method, tmp_path):
+    *states, _ = pair("temperature")
+
+    def interrupt(name, label, share):
+        if label == "paths" and share > 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), mock.patch("feat.runs.stages.SAVE_EVERY", 0):
+        run(*states, method=method, output=tmp_path, progress=interrupt)
+    assert run(*states, method=method, output=tmp_path).delta_f == run(*states, method=method).delta_f
+
+
+def test_switching_settings_come_through_a_job(tmp_path, capsys):
+    topology, coordinates = examples.files("hydrogen-sulfide")
+    job = tmp_path / "job.yaml"
+    job.write_text(
+        f"molecule: {{topology: '{topology}', coordinates: '{coordinates}'}}\n"
+        "states: {cold: {}, hot: {temperature: 400}}\nswitching: {kernel: mala, steps: 7}\n"
+    )
+    assert main(["run", str(job), f"output={tmp_path / 'run'}", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["metrics"]["switch_steps"] == {"hot": 7}

@@ -61,6 +61,22 @@ def test_a_seed_reproduces(device):
     assert first.delta_f == again.delta_f != other.delta_f
 
 
+def test_threads_do_not_change_the_result():
+    states, before, results = (
+        [examples.state("halothane", solvent=s) for s in ("vacuum", "obc2")],
+        torch.get_num_threads(),
+        [],
+    )
+    try:
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            results.append(run(*states).delta_f)
+            assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(before)
+    assert results[0] == results[1]
+
+
 def test_too_little_time_gives_no_confident_number():
     result = run(examples.state("tripeptide"), max_minutes=1e-4)
     assert (result.verdict, result.delta_f, result.target_reached) == ("unreliable", None, False)

@@ -43,7 +43,7 @@ def measure(
 ) -> dict[str, Any]:
     """Run independent repeats of `seconds` core-seconds each, and extrapolate their cost to a spread of `error` kT.
 
-    The extrapolation takes cost to grow as 1 / error². `repeat_once` stands in for `estimate`, to measure another baseline.
+    The extrapolation takes cost to grow as 1 / error². `repeat_once` replaces `estimate` for another baseline.
     """
     if repeats < 2:
         raise ValueError("A spread needs at least two repeats.")

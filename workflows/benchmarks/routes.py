@@ -1,0 +1,56 @@
+"""Transport, switching and MBAR on the same jobs from the command line, and `auto` against the fastest of them.
+
+python workflows/benchmarks/routes.py [--device cuda] [agreement] [auto]
+"""
+
+import argparse
+import math
+from itertools import combinations
+
+from commands import header, row, run, shown
+from molecule_set import FOLDER
+
+METHODS = ("transport", "switching", "mbar")
+EXPERIMENTS = {"aldp_heating": 0.05, "aldp_solvation": 0.05, "aldp_conformers": 0.1}
+# Molecules that the cost model was not fitted on, each with what sets its second state apart.
+UNTUNED = [
+    ("methyltetrahydrofuran", "solvent:obc2"),
+    ("pentenol", "temperature:500"),
+    ("ephedrinium", "solvent:obc2"),
+    ("tolbutamide", "temperature:330"),
+    ("bipyridine", "solvent:obc2"),
+    ("hexadiyne", "temperature:500"),
+]
+
+
+def agreement(device):
+    header("experiment", *(f"{method}: Δf, seconds" for method in METHODS), "largest gap, in errors")
+    for name, target in EXPERIMENTS.items():
+        records = [run(f"experiment={name}", f"method={m}", f"target_error={target}", device) for m in METHODS]
+        gap = max(
+            abs(a["delta_f"] - b["delta_f"]) / math.hypot(a["error"], b["error"]) for a, b in combinations(records, 2)
+        )
+        row(f"`{name}`", *(f"{shown(record)}, {record['wall']:.0f}" for record in records), f"{gap:.1f}")
+
+
+def auto(device):
+    header(
+        "molecule", "second state", *(f"{method}, seconds" for method in (*METHODS, "auto")), "chosen", "auto / best"
+    )
+    for name, change in UNTUNED:
+        stem = FOLDER / name / name
+        job = ["experiment=aldp_heating", f"molecule.topology={stem}.prmtop", f"molecule.coordinates={stem}.inpcrd"]
+        job += [f"states={{a:{{temperature:300}},b:{{{change}}}}}", "max_minutes=1", device]
+        records = [run(*job, f"method={method}") for method in (*METHODS, "auto")]
+        times = [r["wall"] if r["target_reached"] and r["verdict"] == "reliable" else math.inf for r in records]
+        cells = [f"{seconds:.1f}" if seconds < math.inf else "over 60" for seconds in times]
+        row(name, change.replace(":", " "), *cells, records[-1]["method"], f"{times[-1] / min(times[:-1]):.2f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=["agreement", "auto"])
+    parser.add_argument("--device", default="cpu")
+    given = parser.parse_args()
+    for part in given.parts:
+        {"agreement": agreement, "auto": auto}[part](f"device={given.device}")
