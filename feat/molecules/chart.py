@@ -59,7 +59,8 @@ class Chart:
                 start = parent[centre]
                 bonds = [(a, b) for a in parent for b in neighbours(a) if b in parent and {a, b} != {start, centre}]
                 bonds.sort(key=lambda bond: (distance[centre][bond[0]], bond[0] != start, bond[1] in (start, centre)))
-                across = next((bond for bond in bonds if crosswise(start, centre, *bond)), (root, second))
+                last_resort = root, first if centre == second else second  # in a rod, any bond but the axis itself
+                across = next((bond for bond in bonds if crosswise(start, centre, *bond)), last_resort)
                 rows.append([atom, centre, start, *across, not crosswise(start, centre, centre, atom)])
                 parent[atom] = centre
                 queue.append(atom)

@@ -83,11 +83,27 @@ class _Blend(Potential):
         for wall in self._walls:
             distance = wall.evaluate(x)[0].outside[:, None]
             parts.append(distance.sign() + SLOPE / WALL * distance)
-        for probe, w in zip(self._probes, shares[len(shares) - len(self._probes) :], strict=True):
-            point, pull = probe.evaluate(x, w.expand(-1, len(probe.exponents)))
-            parts.append(point.parts[:, -1:])
-            force = force + pull
-        return Point(points[0].x, torch.cat(parts, dim=1), points[0].outside), force
+        angles, pull = self._restraint(x, weights)
+        return Point(points[0].x, torch.cat(parts + angles, dim=1), points[0].outside), force + pull
+
+    def _restraint(self, x: Tensor, weights: Tensor) -> tuple[list[Tensor], Tensor]:
+        """The cosines and sines, and their weighted force."""
+        angles, force = [], torch.zeros_like(x, dtype=torch.float32)
+        for k, probe in enumerate(self._probes, weights.shape[1] - len(self._probes)):
+            point, pull = probe.evaluate(x, weights[:, k, None].expand(-1, len(probe.exponents)))
+            angles.append(point.parts[:, -1:])
+            force += pull
+        return angles, force
+
+    def leapfrog(self, x: Tensor, v: Tensor, weights: Tensor, size: Tensor, steps: int) -> tuple[Point, Tensor]:
+        """With one force field, its own fast steps go in pairs between kicks from the restraint."""
+        if len(self._fields) > 1 or steps % 2:
+            return super().leapfrog(x, v, weights, size, steps)
+        (field,), kick = self._fields, size[:, None, None]
+        for pair in range(steps // 2):
+            v = torch.addcmul(v, kick, self._restraint(x, weights)[1], value=2 if pair else 1)
+            (x, _, _), v = field.leapfrog(x, v, weights[:, : len(field.exponents)], size, 2)
+        return self.evaluate(x, weights)[0], torch.addcmul(v, kick, self._restraint(x, weights)[1])
 
     def turn(self, x: Tensor, rotors: Tensor, directions: Tensor) -> Point:
         return self.evaluate((self._walls or self._fields)[0].turn(x, rotors, directions).x)[0]

@@ -47,11 +47,11 @@ def target(name):
     return 0.05 if MOLECULES[name]["atoms"] <= 30 else 0.1
 
 
-def references(names, device, path, minutes):
+def references(names, device, path, minutes, errors):
     stored = json.loads(path.read_text()) if path.exists() else {}
     for name in names:
         for job, options in jobs(name).items():
-            settings = {"target_error": target(name) / 2, "max_minutes": minutes, "seed": 1, "device": device}
+            settings = {"target_error": errors[job == "conformers"], "max_minutes": minutes, "seed": 1, "device": device}
             record = run(name, options, method="mbar", **settings)
             print(name, job, shown(record), f"{record['seconds']:.0f} s", flush=True)
             kept = {key: record[key] and round(record[key], 4) for key in ("delta_f", "error")}
@@ -100,9 +100,10 @@ if __name__ == "__main__":
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--references", type=Path, default=FOLDER / "references.json")
     parser.add_argument("--minutes", type=float, default=30, help="the most for one reference")
+    parser.add_argument("--errors", type=float, nargs=2, default=[0.02, 0.04], help="of a reference; of conformers'")
     parser.add_argument("--chart")
     given = parser.parse_intermixed_args()
     if given.what == "references":
-        references(given.names, given.device, given.references, given.minutes)
+        references(given.names, given.device, given.references, given.minutes, given.errors)
     else:
         transport(given.names, given.device, given.references, given.chart)
