@@ -18,6 +18,7 @@ class Task(ABC):
     def __init__(self, slices: int, generator: torch.Generator) -> None:
         self.slices, self.generator = slices, generator
         self.done = 0
+        self.hurried = False  # whether the clock has changed what it did
 
     @abstractmethod
     def work(self, index: int) -> None:
@@ -34,14 +35,10 @@ class Task(ABC):
 
     def hurry(self, used: float) -> None:
         """The share `used` of the time allowed is gone. By default, stop at the first slice after it runs out."""
-        if used >= 1 and self.done:
-            self.slices = self.done
+        if used >= 1 and 0 < self.done < self.slices:
+            self.slices, self.hurried = self.done, True
 
     def advance(self, seed: int) -> None:
         self.generator.manual_seed(derive_seed(seed, self.done))
         self.work(self.done)
         self.done += 1
-
-    def finish(self, seed: int) -> None:
-        while self.done < self.slices:
-            self.advance(seed)

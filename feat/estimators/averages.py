@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from feat.estimators import verdict as policy
-from feat.estimators.estimate import Array, Verdict
+from feat.estimators.estimate import Array, Verdict, worst
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,12 @@ def _ratio(totals: Array, weights: Array) -> tuple[Array, Array]:
     return ratio, np.sqrt((residuals**2).sum(axis=0) * len(weights) / (len(weights) - 1))
 
 
-def average(values: Array, log_weights: Array) -> Average:
-    """Both are (frames, chains)."""
+def average(values: Array, log_weights: Array, at_best: Verdict = "reliable") -> Average:
+    """Both are (frames, chains). The error comes from the spread of chains, so enough of them must share the weight."""
     weights = np.exp(log_weights - log_weights.max())
-    effective = float(weights.sum() ** 2 / (weights**2).sum())
-    if (verdict := policy.EFFECTIVE_WORKS.grade(effective)) == "unreliable":
+    effective, chains = (float(w.sum() ** 2 / (w**2).sum()) for w in (weights, weights.sum(axis=0)))
+    verdict = worst([at_best, policy.EFFECTIVE_WORKS.grade(effective), policy.EFFECTIVE_CHAINS.grade(chains)])
+    if verdict == "unreliable":
         return Average(None, None, verdict, effective)
     value, error = _ratio((weights * values).sum(axis=0), weights.sum(axis=0))
     return Average(float(value), float(error), verdict, effective)

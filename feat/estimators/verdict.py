@@ -35,6 +35,7 @@ EFFECTIVE_WORKS = Threshold(100, 300)  # Jarzynski's effective sample size, over
 INDEPENDENT_WORKS = Threshold(0, 50)  # in each direction: in fewer, correlation is missed or underestimated
 FIT_P_VALUE = Threshold(1e-6, 1e-3)  # Crooks' relation
 SCATTER_P_VALUE = Threshold(0, 1e-2)  # repeats against their own errors
+EFFECTIVE_CHAINS = Threshold(5, 15)  # that share the weight of an average
 SAMPLES_PER_CHAIN = Threshold(3, 10)  # one over the share of a torsion's variance that lies between chains
 ROUTE_AGREEMENT = Threshold(1 / 5, 1 / 3)  # one over the errors by which two routes differ
 AGREEMENT = 4.0  # errors by which a cross-check may differ from BAR
@@ -162,6 +163,14 @@ def sampling_reasons(disagreement: float) -> list[Reason]:
         "max_minutes, or confine the state to a region."
     )
     return [Reason(verdict, text)]
+
+
+def rushed_reason() -> Reason:
+    return Reason(
+        "marginal",
+        "Sampling has not converged: max_minutes cut short the search for conformers, so the chains may all have "
+        "missed one. Give at least three times as long.",
+    )
 
 
 def fits(p_value: float) -> bool:

@@ -50,6 +50,7 @@ class Training(Task):
         """Follow the clock once it runs ahead of the steps, so that the rate still falls to zero in time."""
         super().hurry(used)
         self._pace = min(used, 1.0) if used > 1 - _DECAY else 0.0
+        self.hurried |= self.done < self.slices * self._pace
 
     def _two_steps(self) -> None:
         for observe in (True, False):

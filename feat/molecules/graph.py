@@ -5,21 +5,12 @@ from dataclasses import dataclass
 
 import networkx as nx
 import numpy as np
-import openmm
 import torch
 
+from feat.molecules.double_bonds import double_bonds, straight
 from feat.molecules.geometry import dihedrals
 from feat.molecules.molecule import Molecule
 
-# A bond between two unsaturated atoms is double if its rest length (nm) is below this. Atoms: (element, neighbours).
-# Conjugated single bonds are longer, and amides and amidinium ions (0.133 nm and up) are free to turn.
-_DOUBLE = {
-    (("C", 3), ("C", 3)): 0.141,
-    (("C", 3), ("N", 2)): 0.1325,
-    (("N", 2), ("N", 2)): 0.132,
-    (("N", 2), ("N", 3)): 0.129,
-    (("C", 3), ("N", 3)): 0.130,
-}
 _TETRAHEDRAL = {"B", "C", "N", "Si"}
 _STABLE_PYRAMIDS = {"S", "P", "Se", "As"}  # with three neighbours these are stereocentres, unlike an amine
 
@@ -34,20 +25,12 @@ class Window:
 
 
 def bond_graph(molecule: Molecule) -> nx.Graph:
-    """Atoms with their `symbol`, and bonds with `double` set where they cannot turn."""
+    """Atoms with their `symbol`, and bonds with `double` set where they are more than single."""
     graph = nx.Graph()
     for atom in molecule.topology.atoms():
         graph.add_node(atom.index, symbol=atom.element.symbol if atom.element else "")
-    graph.add_edges_from((a.index, b.index) for a, b in molecule.topology.bonds())
-    rest = {}
-    for force in molecule.system.getForces():
-        if isinstance(force, openmm.HarmonicBondForce):
-            for i, j, length, _ in map(force.getBondParameters, range(force.getNumBonds())):
-                rest[frozenset((i, j))] = length.value_in_unit(openmm.unit.nanometer)
-    for i, j, bond in graph.edges(data=True):
-        first, second = sorted((graph.nodes[atom]["symbol"], graph.degree[atom]) for atom in (i, j))
-        length = rest.get(frozenset((i, j)), np.linalg.norm(molecule.positions[i] - molecule.positions[j]))
-        bond["double"] = length < _DOUBLE.get((first, second), 0.0)
+    graph.add_edges_from(((a.index, b.index) for a, b in molecule.topology.bonds()), double=False)
+    graph.add_edges_from(double_bonds(molecule, graph), double=True)
     return graph
 
 
@@ -58,10 +41,6 @@ def configuration(graph: nx.Graph, positions: np.ndarray) -> list[Window]:
     def angle(atoms: tuple[int, ...]) -> float:
         return float(dihedrals(x, torch.tensor([atoms])))
 
-    def bent(centre: int) -> bool:
-        a, b = (positions[other] - positions[centre] for other in list(graph[centre])[:2])
-        return bool(a @ b > -0.94 * np.linalg.norm(a) * np.linalg.norm(b))
-
     windows = []
     for centre, symbol in graph.nodes(data="symbol"):
         corners = tuple(graph[centre])
@@ -70,11 +49,13 @@ def configuration(graph: nx.Graph, positions: np.ndarray) -> list[Window]:
         # The corners' dihedral has the sign of their tetrahedron's volume. A square-planar metal has none to keep.
         if len(corners) == 4 and (symbol in _TETRAHEDRAL or abs(math.sin(angle(corners))) > 0.2):
             windows.append(Window(corners, math.copysign(math.pi / 2, angle(corners)), math.pi / 2))
-    small_rings = {frozenset(bond) for ring in nx.simple_cycles(graph, 7) for bond in nx.utils.pairwise(ring, True)}
-    for i, j, double in graph.edges(data="double"):
-        if double and frozenset((i, j)) not in small_rings and bent(i) and bent(j):
-            atoms = (min(set(graph[i]) - {j}), i, j, min(set(graph[j]) - {i}))
-            windows.append(Window(atoms, 0.0 if math.cos(angle(atoms)) > 0 else math.pi, math.pi / 2))
+    doubles = nx.Graph((i, j) for i, j, double in graph.edges(data="double") if double)
+    for run in nx.connected_components(doubles):  # one double bond, or several in a line
+        ends = sorted(atom for atom in run if not straight(graph, positions, atom))
+        if len(ends) == 2 and all(set(graph[end]) - run for end in ends):
+            atoms = (min(set(graph[ends[0]]) - run), *ends, min(set(graph[ends[1]]) - run))
+            twist = len(run) % 2 * math.pi / 2  # an allene's ends stand at right angles
+            windows.append(Window(atoms, twist if math.cos(angle(atoms) - twist) > 0 else twist + math.pi, math.pi / 2))
     return windows
 
 
@@ -82,7 +63,9 @@ def rotors(graph: nx.Graph) -> np.ndarray:
     """A row for each bond that can turn freely: its two atoms, then a flag for each atom that turns with the second."""
     rows = []
     for i, j in nx.bridges(graph):
-        if min(graph.degree[i], graph.degree[j]) > 1 and not graph.edges[i, j]["double"]:
+        degrees = graph.degree[i], graph.degree[j]
+        # Force fields let the groups at the ends of an alkyne or an allene turn, whatever the bonds' orders.
+        if min(degrees) > 1 and not (graph.edges[i, j]["double"] and min(degrees) > 2):
             side = nx.node_connected_component(nx.restricted_view(graph, [], [(i, j)]), j)
             if 2 * len(side) > len(graph):
                 i, j, side = j, i, set(graph) - side

@@ -1,7 +1,7 @@
 """Chooses a route from the pilot's samples, which enter no estimate.
 
-Costs are in microseconds on one core, from a fixed model of the kernel and the networks and never from the clock, so
-that a seed reproduces.
+Costs are in microseconds on one core, at a CPU's batch sizes. They come from a fixed model of the kernel and the
+networks, never from the clock, so that a seed reproduces.
 """
 
 import math

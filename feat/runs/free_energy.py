@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
 
@@ -61,7 +63,7 @@ def free_energy(
     with run_folder.held(Path(output), job.identity()) as folder:
         if stored := folder.stored_result(target_error, max_minutes):
             return stored
-        with folder.running(target_error=target_error, max_minutes=max_minutes, device=job.device.type):
+        with folder.running(target_error=float(target_error), max_minutes=float(max_minutes), device=job.device.type):
             if config is not None:
                 write_atomic(folder.path / "config.yaml", config)
             return _run(job, folder, progress)
@@ -69,8 +71,9 @@ def free_energy(
 
 def _run(job: Job, folder: run_folder.RunFolder | None, progress: Progress | None) -> Result:
     began = time.monotonic() - (folder.earlier_seconds if folder else 0.0)
-    with default_dtype(torch.float32):
-        routes = Routes(job, folder, progress or (lambda *_: None))
+    with default_dtype(torch.float32), ExitStack() as stack:
+        root = folder.path if folder else Path(stack.enter_context(TemporaryDirectory(prefix="feat-")))
+        routes = Routes(job, root / "stages", folder.note if folder else lambda: None, progress or (lambda *_: None))
         result, outcomes = routes.run(deadline=began + 60 * job.max_minutes)
         if folder:
             write_outputs(folder.path, job.states, outcomes, result)

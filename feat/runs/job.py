@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from feat.errors import InputError
+from feat.molecules.graph import bond_graph, configuration
 from feat.molecules.kernel.launch import cuda_problem
 from feat.runs.options import Switching
 from feat.runs.simulation import check_pair
@@ -33,7 +34,7 @@ def state_keys(name: str, state: State) -> dict[str, str]:
 def named(states: Sequence[State]) -> dict[str, State]:
     if not 0 < len(states) <= MAX_STATES or not all(isinstance(state, State) for state in states):
         raise InputError(f"Give 1 to {MAX_STATES} states, each as an argument of its own: free_energy(a, b).")
-    names = [state.name or (chr(ord("A") + k) if k < 26 else f"state{k}") for k, state in enumerate(states)]
+    names = [str(state.name or (chr(ord("A") + k) if k < 26 else f"state{k}")) for k, state in enumerate(states)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Two states are called {repeated[0]!r}. Give each a name of its own.")
     return dict(zip(names, states, strict=True))
@@ -155,6 +156,11 @@ class Job:
             (_atoms(state), _bonds(state)) != (_atoms(molecules[0]), _bonds(molecules[0])) for state in molecules
         ):
             return f"{route} cannot join states with different atoms or sizes. One-sided method=transport can."
+        if len({tuple(configuration(bond_graph(state.molecule), state.molecule.positions)) for state in molecules}) > 1:
+            return (
+                f"{route} cannot change the configuration of a stereocentre, a double bond or a carbon's labelled "
+                "hydrogens, in which these states' coordinates differ. Use method=transport."
+            )
         if method == "mbar" and not molecules:
             return "method=mbar serves molecules. For functions with samples, use method=switching or transport."
         return None

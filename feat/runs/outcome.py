@@ -1,6 +1,7 @@
 """What a leg leaves behind."""
 
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,12 @@ from torch import Tensor
 from feat.estimators.estimate import VERDICTS
 from feat.estimators.leg import Leg
 from feat.estimators.verdict import Reason, judge
+
+
+class Ending(Enum):
+    DONE = "the error is reached, or nothing more can be gained"
+    OUT_OF_TIME = "its share of max_minutes is used up"
+    ESCALATE = "more training, or another route, would be cheaper than more paths"
 
 
 @dataclass
@@ -23,7 +30,7 @@ class Outcome:
     losses: np.ndarray | None = None
     metrics: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    gave_up: bool = False  # whether it ended because another route would do better
+    ending: Ending = Ending.DONE
 
     @property
     def converged(self) -> bool:

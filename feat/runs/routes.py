@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from threading import Event
 from typing import Any, TypeVar
 
@@ -18,11 +19,10 @@ from feat.estimators.result import Result, from_legs
 from feat.estimators.verdict import Reason
 from feat.report.wording import plus_minus
 from feat.runs import auto
-from feat.runs.folder import RunFolder
 from feat.runs.guided import GuidedSupply
 from feat.runs.job import Job
 from feat.runs.options import Switching
-from feat.runs.outcome import Outcome
+from feat.runs.outcome import Ending, Outcome
 from feat.runs.outputs import file_stem
 from feat.runs.simulation import simulation_leg
 from feat.runs.stages import Progress, Stages
@@ -42,9 +42,10 @@ def _supply(state: State, device: torch.device) -> Supply:
 
 
 class Routes:
-    def __init__(self, job: Job, folder: RunFolder | None, progress: Progress) -> None:
+    def __init__(self, job: Job, checkpoints: Path, on_save: Callable[[], None], progress: Progress) -> None:
         self.job, self.names, self.seconds = job, list(job.states), Counter[str]()
-        self._folder, self._progress, self._stop = folder, progress, Event()
+        self._checkpoints, self._on_save, self._progress, self._stop = checkpoints, on_save, progress, Event()
+        self._hurried = False
         self._supplies = {} if job.simulated else {k: _supply(state, job.device) for k, state in job.states.items()}
 
     def run(self, deadline: float) -> tuple[Result, list[Outcome]]:
@@ -54,7 +55,7 @@ class Routes:
             method, why, patience = self._choose(first_deadline)
             if patience < math.inf:
                 outcomes = self._legs(method, first_deadline, patience)
-                if any(outcome.gave_up for outcome in outcomes):
+                if any(outcome.ending is Ending.ESCALATE for outcome in outcomes):
                     method, why, outcomes = "transport", f"{method} was tried first and was too slow", None
             notes.append(f"method=auto chose {method}: {why}.")
         outcomes = outcomes or self._legs(method, first_deadline)
@@ -62,13 +63,15 @@ class Routes:
         if job.cross_check:
             other = job.classical if method == "transport" else "transport"
             result = self._compared(result, outcomes, self._result(other, self._legs(other, deadline), {}))
+        if self._hurried:
+            notes.append("Some stages were shortened to fit max_minutes, so this seed may not repeat exactly.")
         return replace(result, notes=notes + result.notes), outcomes
 
     def _each(
         self, names: Sequence[str], label: str, deadline: float, work: Callable[[Stages], Output]
     ) -> list[Output]:
         """Do some work for each of these states, with stages of its own and a fair share of the time."""
-        job, folder = self.job, self._folder
+        job = self.job
         # A user's function need not be safe in threads, and neither a GPU nor OpenMM gains anything from them.
         shareable = len(job.molecules) == len(job.states) and not any(s.potential for s in job.molecules.values())
         workers = min(allocated_cores(), len(names)) if shareable and job.device.type == "cpu" else 1
@@ -78,14 +81,15 @@ class Routes:
             stages = Stages(
                 name,
                 derive_seed(int(job.seed), index, label),
-                folder.path / "stages" / f"{file_stem(index, name)}{label}-{job.device.type}" if folder else None,
+                self._checkpoints / f"{file_stem(index, name)}{label}-{job.device.type}",
                 now + (deadline - now) / math.ceil((len(names) - place) / workers),
                 self._stop,
                 self._progress,
-                folder.note if folder else lambda: None,
+                self._on_save,
             )
             output = work(stages)
             self.seconds.update(stages.seconds)
+            self._hurried |= stages.hurried
             return output
 
         return side_by_side([partial(one, place, name) for place, name in enumerate(names)], workers, self._stop)
@@ -135,7 +139,14 @@ class Routes:
 
         if not (one_sided or job.simulated):
             self._pilot(deadline)
-        return self._each(self.names[0 if absolute else 1 :], "" if one_sided else f"-{method}", deadline, leg)
+        began, ends, label = time.monotonic(), self.names[0 if absolute else 1 :], "" if one_sided else f"-{method}"
+        outcomes = dict(zip(ends, self._each(ends, label, deadline, leg), strict=True))
+        # Legs that ran out of their share get what the others left over.
+        short = [name for name, outcome in outcomes.items() if outcome.ending is Ending.OUT_OF_TIME]
+        if short and deadline - time.monotonic() > 0.1 * (deadline - began) > 0:
+            for name, again in zip(short, self._each(short, label, deadline, leg), strict=True):
+                outcomes[name] = min(again, outcomes[name], key=lambda outcome: outcome.rank)
+        return list(outcomes.values())
 
     def _result(self, method: str, outcomes: Sequence[Outcome], doubts: dict[str, list[Reason]]) -> Result:
         comparison, kt = self.job.comparison()

@@ -10,6 +10,7 @@ import numpy as np
 
 from feat.errors import InputError
 from feat.estimators import averages
+from feat.estimators.estimate import Verdict
 from feat.molecules.torsions import resolve_torsion
 from feat.molecules.trajectory import silenced
 from feat.runs.folder import read_result
@@ -25,6 +26,7 @@ class Samples:
 
     trajectory: mdtraj.Trajectory
     chains: int
+    verdict: Verdict
 
     def _table(self, function: PerFrame | None, what: str) -> np.ndarray:
         count = len(self.trajectory)
@@ -35,7 +37,7 @@ class Samples:
 
     def average(self, observable: PerFrame, bias: PerFrame | None = None) -> averages.Average:
         """The mean of `observable`. With `bias`, an added energy in kT, the mean in the state that has that energy."""
-        return averages.average(self._table(observable, "observable"), -self._table(bias, "bias"))
+        return averages.average(self._table(observable, "observable"), -self._table(bias, "bias"), self.verdict)
 
     def profile(self, torsion: str | Sequence[int], bins: int = 36, bias: PerFrame | None = None) -> averages.Profile:
         """The free energy along a torsion, given by name or by four atoms."""
@@ -55,4 +57,8 @@ def load_samples(folder: str | Path, state: str) -> Samples:
     if result.states[state].verdict == "unreliable":
         raise InputError(f"The run in {folder} is unreliable for {state!r}, and so are its samples. Extend it first.")
     with silenced():
-        return Samples(mdtraj.load(path, top=path.with_suffix(".pdb")), result.metrics["chains"][state])
+        return Samples(
+            mdtraj.load(path, top=path.with_suffix(".pdb")),
+            result.metrics["chains"][state],
+            result.states[state].verdict,
+        )

@@ -6,6 +6,7 @@ disk is loaded instead of computed, and one that was interrupted goes on from it
 
 import hashlib
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -52,18 +53,28 @@ class Stages:
     progress: Progress
     on_save: Callable[[], None] = lambda: None
     seconds: Counter[str] = field(default_factory=Counter)
+    hurried: bool = False
     _saved: dict[str, int] = field(default_factory=dict)
     _last_save: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        self._budget = max(self.remaining, 0.0)
 
     @property
     def remaining(self) -> float:
         return self.deadline - time.monotonic()
 
-    def complete(self, key: str, label: str, task: Task, share: float) -> None:
-        """Bring a task to its end, hurrying it if it takes more than `share` of the time that remains."""
+    def complete(self, key: str, label: str, task: Task, share: float) -> bool:
+        """Bring a task to its end, hurrying it if it takes more than `share` of the time left; say whether it was."""
         self.load(key, task)
         self.run(key, label, task, share)
         self.save(key, task)
+        self.hurried |= task.hurried
+        return task.hurried
+
+    def begun(self, text: str) -> bool:
+        """Whether a stage with this text in its name is on disk."""
+        return bool(self.folder and any(self.folder.glob(f"*{text}*.safetensors")))
 
     def run(self, key: str, label: str, task: Task, share: float) -> None:
         began, allowed = time.monotonic(), max(share * self.remaining, 1e-9)
@@ -86,7 +97,7 @@ class Stages:
         if path is None or self._saved.get(key, 0) == task.done:
             return
         tensors = {name: t.detach().cpu().contiguous().clone() for name, t in task.tensors().items()}
-        tensors["progress"] = torch.tensor([task.done, task.slices])
+        tensors["progress"] = torch.tensor([task.done, task.slices, task.hurried, math.ceil(self._budget)])
         write_atomic(path, safetensors.torch.save(tensors, {"sha256": _checksum(tensors)}))
         self._saved[key], self._last_save = task.done, time.monotonic()
         self.on_save()
@@ -103,6 +114,13 @@ class Stages:
         except (safetensors.SafetensorError, OSError, ValueError) as error:
             log.warning("The checkpoint %s is damaged (%s). That stage runs again; the others are kept.", path, error)
             return
-        task.done, task.slices = tensors["progress"].tolist()
+        done, slices, hurried, budget = tensors["progress"].tolist()
+        if hurried and self._budget > 2 * budget:  # there is now time to do it properly, and all that was built on it
+            since = path.stat().st_mtime_ns
+            for later in sorted(path.parent.glob("*.safetensors"), key=lambda file: -file.stat().st_mtime_ns):
+                if later.stat().st_mtime_ns >= since and later.stem not in self._saved:
+                    later.unlink()
+            return
+        task.done, task.slices, task.hurried = done, slices, bool(hurried)
         task.restore(tensors)
         self._saved[key] = task.done

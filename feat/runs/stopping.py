@@ -2,22 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from enum import Enum
 
 from feat.estimators import verdict as policy
 from feat.runs import effort
-from feat.runs.outcome import Outcome
+from feat.runs.outcome import Ending, Outcome
 from feat.runs.stages import Stages
 from feat.sampling.collection import Collection
 
 _FIRST_LOOK = 8  # slices
 _MAX_WORKS = 20_000_000
-
-
-class Ending(Enum):
-    DONE = "the error is reached, or nothing more can be gained"
-    OUT_OF_TIME = "max_minutes is reached"
-    ESCALATE = "more sampling and training would be cheaper than more paths"
 
 
 def collect(
@@ -28,7 +21,7 @@ def collect(
     target: float,
     patience: float,
     growth: float = 1.25,
-) -> tuple[Outcome, Ending, int]:
+) -> tuple[Outcome, int]:
     """Run paths until the leg names[0] → names[1] has the error `target`; also return the slices that this took.
 
     The estimate is looked at on a fixed schedule, whatever the target, and the decision rests on its error and its
@@ -47,17 +40,18 @@ def collect(
         sound = outcome.converged and leg.verdict == "reliable"
         contradictory = leg.crooks_p_value is not None and leg.crooks_p_value < policy.FIT_P_VALUE.floor
         stalled = collection.spent(slices) or (len(history) > 6 and not error < 0.9 * history[-7])
+        latest = slices == collection.done  # a resumed run may have saved more, which giving up here would waste
         if sound and error <= target:
             ending = Ending.DONE
-        elif stages.remaining <= 0 and slices == collection.done:
+        elif latest and stages.remaining <= 0:
             ending = Ending.OUT_OF_TIME
-        elif needed > patience and (leg.overlap or 0.0) < effort.POOR_OVERLAP:
+        elif latest and needed > patience and (leg.overlap or 0.0) < effort.POOR_OVERLAP:
             ending = Ending.ESCALATE
         elif collection.exhausted(slices) and (contradictory or error <= target or stalled):
             if error > target and not contradictory:
                 outcome.notes.append("More paths no longer lower the error. Give more equilibrium samples.")
             ending = Ending.DONE
-        elif not sound and slices > patience / 2:
+        elif latest and not sound and slices > patience / 2:
             ending = Ending.ESCALATE
         elif leg.forward.count > _MAX_WORKS:
             outcome.notes.append(f"The run stopped at its limit of {_MAX_WORKS:,} paths. Combine repeats to go on.")
@@ -66,15 +60,20 @@ def collect(
             slices = math.ceil(slices * growth)
             continue
         stages.save(key, collection)
-        outcome.gave_up = ending is Ending.ESCALATE
-        return outcome, ending, slices
+        outcome.ending = ending
+        return outcome, slices
+
+
+def _doubts(collection: Collection, side: int, slices: int) -> list[policy.Reason]:
+    rushed = [policy.rushed_reason()] if collection.supplies[side].rushed else []
+    return policy.sampling_reasons(collection.disagreement(side, slices)) + rushed
 
 
 def _look(collection: Collection, slices: int, names: Sequence[str]) -> Outcome:
     sampled = list(enumerate(collection.sampled(names)))
     return Outcome(
         collection.leg(slices, *names),
-        {name: policy.sampling_reasons(collection.disagreement(side, slices)) for side, name in sampled},
+        {name: _doubts(collection, side, slices) for side, name in sampled},
         collection.works(slices),
         {name: collection.frames(side, slices) for side, name in sampled},
     )

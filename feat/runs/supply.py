@@ -1,5 +1,6 @@
 """For each kind of state: samples to train on, the space that they live in, and held-out starts for paths."""
 
+import math
 from abc import ABC, abstractmethod
 
 import torch
@@ -51,7 +52,7 @@ class Supply(ABC):
 
     @abstractmethod
     def energy(self, x: Tensor) -> Tensor:
-        """In kT."""
+        """In kT, whatever the region."""
 
     @abstractmethod
     def held_out(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Starts: ...
@@ -100,6 +101,9 @@ class MolecularSupply(Supply):
         self.windows = [*state.region, *graph.configuration(self.graph, state.molecule.positions)]
         self.potential = make_potential(state.molecule, self.windows, self.rotors, device)
         self._remarks: list[str] = []
+        if held := [w.atoms[1:3] for w in self.windows[len(state.region) :] if w.middle in (0, math.pi)]:
+            bonds = ", ".join(f"{i}={j}" for i, j in held)
+            self._remarks.append(f"These double bonds keep the configuration of the coordinates: {bonds}.")
         self._stretches: tuple[Tensor, ...] = ()
         if state.frames is not None:
             self._take_trajectory(torch.as_tensor(state.frames, dtype=torch.float32, device=device))
@@ -120,7 +124,7 @@ class MolecularSupply(Supply):
         plan = Sampling.of(self.rotors, self.rings, level)
         starts = torch.as_tensor(self.state.molecule.positions, device=self.device).expand(plan.rungs, chains, -1, -1)
         replicas = Replicas(self.potential, self.rings, starts, torch.tensor(1 / self.state.kt), generator)
-        stages.complete(key, "sampling (burn-in)", BurnIn(replicas, plan.burn_in), share=0.15)
+        replicas.rushed = stages.complete(key, "sampling (burn-in)", BurnIn(replicas, plan.burn_in), share=0.2)
         return replicas
 
     def sampled(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Tensor:

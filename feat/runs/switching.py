@@ -43,11 +43,6 @@ class _Crossing:
         else:
             self.bridge = between_functions(self.spaces, self.frames)
         starts = [spread(x, _PILOT_PATHS) for x in self.frames]
-        if bool(self.bridge.potential.evaluate(starts[1])[0].outside.any()):
-            raise InputError(
-                "The states hold different configurations of a stereocentre, a double bond or a CH2 group's "
-                "hydrogens, and no switch leads from one to the other. Use method=transport."
-            )
         self.pilot = Pilot(self.bridge, starts, "hmc" if kernel == "langevin" else kernel, self.generator)
         stages.complete("pilot", "pilot", self.pilot, share=1.0)
 
@@ -79,6 +74,8 @@ def switching_leg(
 ) -> Outcome:
     crossing = _Crossing(stages, supplies, options.kernel)
     generator = crossing.generator
+    if options.resample and not bool(supplies[0].energy(spread(crossing.frames[1], 2000)).isfinite().all()):
+        raise InputError("Resampling runs forward only, and would miss all that the first state forbids. Leave it out.")
     sampled = supplies[:1] if options.resample else supplies
     starts = [each.untrained_starts(stages, f"held-out{k}", generator) for k, each in enumerate(sampled)]
     collection: Collection
@@ -95,7 +92,7 @@ def switching_leg(
     for supply in starts:
         supply.stride = effort.start_stride(steps // 10 if options.kernel == "langevin" else steps)
     collection.escorted, collection.exact = options.escort is not None, options.form == "kernel"
-    outcome, _, _ = collect(stages, "switches", collection, names, target, patience)
+    outcome, _ = collect(stages, f"switches-of{steps}", collection, names, target, patience)
     outcome.metrics = {"switch_steps": steps}
     return options.judged(outcome)
 
@@ -109,8 +106,9 @@ def appended_leg(
     route = Appended(model.module, crossing.annealing(options, target), crossing.spaces[1])  # type: ignore[arg-type]
     starts = supplies[1].held_out(stages, "held-out", 0, crossing.generator)
     collection = OneSidedCollection(route, starts, 2, 1, crossing.generator)
-    outcome, _, _ = collect(stages, "switches", collection, (REFERENCE, names[1]), target, math.inf)
-    outcome.losses, outcome.metrics = model.losses, {"switch_steps": len(route.annealing.weights) - 1}
+    steps = len(route.annealing.weights) - 1
+    outcome, _ = collect(stages, f"switches-of{steps}", collection, (REFERENCE, names[1]), target, math.inf)
+    outcome.losses, outcome.metrics = model.losses, {"switch_steps": steps}
     return outcome
 
 
@@ -125,9 +123,10 @@ def mbar_leg(
     plan = effort.Sampling.of(first.rotors, first.rings, 0)
     starts = [spread(x, first.breadth.ladder_chains) for x in crossing.frames]
     replicas, scales = bridge_replicas(crossing.bridge, schedule, plan.rungs - 1, starts, crossing.generator)
-    stages.complete("ladder-burn-in", "sampling (burn-in)", BurnIn(replicas, plan.burn_in, scales), share=0.3)
+    burn_in = BurnIn(replicas, plan.burn_in, scales)
+    replicas.rushed = stages.complete("ladder-burn-in", "sampling (burn-in)", burn_in, share=0.4)
     collection = LadderCollection(replicas, plan.rungs - 1, crossing.spaces)
-    outcome, _, _ = collect(stages, "ladder", collection, names, target, patience, growth=1.6)
+    outcome, _ = collect(stages, "ladder", collection, names, target, patience, growth=1.6)
     labels = ["-".join(map(str, atoms)) for atoms in crossing.bridge.steered]
     profiles = {label: asdict(found) for label, found in zip(labels, collection.profiles(len(labels)), strict=True)}
     outcome.metrics = {"overlap_matrix": collection.overlaps.round(4), "profiles": profiles}

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -16,9 +16,9 @@ from feat.learning.maps import soft_angles
 from feat.learning.training import Training
 from feat.runs import effort
 from feat.runs.options import Switching
-from feat.runs.outcome import Outcome
+from feat.runs.outcome import Ending, Outcome
 from feat.runs.stages import Stages
-from feat.runs.stopping import Ending, collect
+from feat.runs.stopping import collect
 from feat.runs.supply import Supply
 from feat.sampling.collection import Collection, PairCollection, booked
 from feat.sampling.starts import Starts
@@ -170,21 +170,24 @@ def transport_leg(
         group = "reused" if reused else f"level{level}"  # never the chains that a stored model may have learned from
         starts = [s.held_out(stages, f"{group}-held-out{k}", level, generator) for k, s in enumerate(supplies)]
         # The next level takes three or four times as long as all before it; without that time, stay on this one.
-        last = level == effort.MAX_LEVEL or stages.remaining < 4 * (time.monotonic() - began)
+        short = stages.remaining < 4 * (time.monotonic() - began) and not stages.begun(f"level{level + 1}")
+        last = level == effort.MAX_LEVEL or short
         ends = (REFERENCE, *names)[-2:]
         patience = math.inf if last else effort.patience(level) * len(supplies) ** 4  # two-sided chains mix slowly
         collection = model.collection(starts)
         collection.exact = escorted is None or escorted.form == "kernel"
-        outcome, ending, slices = collect(stages, f"{key}-paths", collection, ends, target, patience)
+        outcome, slices = collect(stages, f"{key}-paths", collection, ends, target, patience)
         held_out = [outcome.samples[name].flatten(0, 1) for name in names]
         outcome.model, outcome.losses = model.tensors, model.losses
         outcome.metrics = {"map_overlap": model.map_overlap(held_out), "path_steps": model.module.steps, "level": level}
         outcomes.append(outcome)
-        if ending is not Ending.ESCALATE:
+        if outcome.ending is not Ending.ESCALATE:
             break
         # These chains have served. They join the training set, and the next level starts chains of its own.
         for pool, supply, frames in zip(pools, supplies, held_out, strict=True):
             if supply.renewable:
                 pool.append(frames.to(supply.device))
         key = f"{key}-after{slices}-level{level + 1}"
-    return min(outcomes, key=lambda o: o.rank) if ending is Ending.OUT_OF_TIME else outcome
+    if outcome.ending is Ending.OUT_OF_TIME:
+        return replace(min(outcomes, key=lambda o: o.rank), ending=outcome.ending)
+    return outcome

@@ -32,6 +32,11 @@ class Collection(Task):
         self._series: dict[str, list[Tensor]] = {}  # each entry has one row for each iteration, or for each slice
         self._lengths: dict[str, list[int]] = {}
 
+    def hurry(self, used: float) -> None:
+        """Stop when the time is gone. Nothing is skipped, so the run can go on from here."""
+        super().hurry(used)
+        self.hurried = False
+
     def _keep(self, name: str, rows: Sequence[Tensor]) -> None:
         """Add this slice's rows, if it has any."""
         chunks, lengths = self._series.setdefault(name, []), self._lengths.setdefault(name, [])

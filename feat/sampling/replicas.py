@@ -59,10 +59,11 @@ class Replicas:
         self.turns = min(10, math.ceil(0.6 * len(potential.rotors)))
         self._centres = torch.tensor([0, 0, math.pi, 2 * math.pi / 3, -2 * math.pi / 3, 0], device=device)
         self._widths = torch.tensor([0.5, 10.0, 0.15, 0.25, 0.25, 10.0], device=device)
+        self.rushed = False  # whether the burn-in was cut short
         self._rings = torch.as_tensor(rings, device=device)
         self.sweep = self.sweeper(STEPS)
         # A ring changes shape by a slow collective motion, which short trajectories only diffuse along.
-        self.stir = self.sweeper(2 * round(20 * math.sqrt(rings.shape[1])) if len(rings) else 2 * STEPS)
+        self.stir = self.sweeper(2 * round(20 * math.sqrt(min(rings.shape[1], 60))) if len(rings) else 2 * STEPS)
 
     def sweeper(self, steps: int, backwards: bool = False) -> Replayed[None]:
         """One of each move, with trajectories of `steps` steps; `backwards` gives that sweep's time reversal."""

@@ -8,9 +8,14 @@ from feat.core.task import Task
 from feat.errors import InputError
 from feat.sampling.replicas import Replicas
 
-SWEEPS_PER_SLICE = 10
 _SCATTER_SCALE = 0.03  # low enough for any ring to flip and any amide to turn
 _TOP_SCALE = 0.25
+
+
+def _sweeps_per_slice(replicas: Replicas) -> int:
+    """Few enough that a slice takes seconds, so that a signal or the clock is heeded soon."""
+    atoms = replicas.point.x.shape[1]
+    return 10 if atoms <= 60 else 3 if atoms <= 100 else 1
 
 
 def tempering(rungs: int) -> Tensor:
@@ -26,7 +31,8 @@ class BurnIn(Task):
 
     def __init__(self, replicas: Replicas, sweeps: int, scales: Tensor | None = None) -> None:
         """The rungs end at `scales`; by default at `tempering`, respaced so that all neighbours swap equally often."""
-        super().__init__(max(10, sweeps // SWEEPS_PER_SLICE), replicas.generator)
+        self._sweeps = _sweeps_per_slice(replicas)
+        super().__init__(max(10, sweeps // self._sweeps), replicas.generator)
         self.replicas, self._free = replicas, scales is None
         self._ladder = (tempering(replicas.rungs) if scales is None else scales).to(replicas.scales)
 
@@ -34,9 +40,9 @@ class BurnIn(Task):
         return self.replicas.tensors()
 
     def hurry(self, used: float) -> None:
-        """Skip ahead, but never past the scattering: the chains may not yet be inside their region."""
-        if self.done > self._scattering:
-            self.done = max(self.done, min(int(used * self.slices), self.slices - 1))
+        """Once the time is gone, skip to the last slice, as soon as some replica has found the region."""
+        if used >= 1 and self.done < self.slices - 1 and not bool(self.replicas.point.outside.all()):
+            self.done, self.hurried = self.slices - 1, True
 
     @property
     def _scattering(self) -> int:
@@ -44,15 +50,15 @@ class BurnIn(Task):
 
     def work(self, index: int) -> None:
         replicas, hot = self.replicas, self._scattering
-        if index == hot:
+        if index >= hot:
             self._enter_region()
         cooling = index < 3 * hot or bool(replicas.scales.max() != 1)
         if self._free and not cooling and index % hot == 0:
             self._respace()
         replicas.adaptation.fill_(0.3 if cooling else 0.05)
-        for sweep in range(SWEEPS_PER_SLICE):
+        for sweep in range(self._sweeps):
             if cooling:
-                cooled = (index + (sweep + 1) / SWEEPS_PER_SLICE - hot) / (2 * hot)
+                cooled = (index + (sweep + 1) / self._sweeps - hot) / (2 * hot)
                 replicas.scales.copy_(self._ladder.clamp(max=_SCATTER_SCALE ** (1 - min(max(cooled, 0.0), 1.0))))
                 replicas.swap_losses.zero_()
             (replicas.stir if index < hot else replicas.sweep)()
@@ -61,6 +67,8 @@ class BurnIn(Task):
         """Replace the replicas that have not found the region with copies of those that have."""
         point = self.replicas.point
         inside, lost = (point.outside == 0).nonzero()[:, 0], (point.outside != 0).nonzero()[:, 0]
+        if not len(lost):
+            return
         if not len(inside):
             raise InputError(
                 f"The region is empty: none of {len(lost)} searches found a structure inside all of its windows (the "
@@ -85,7 +93,7 @@ class Production(Task):
     """Run frozen moves, and keep the first rung's frames: one in every `stride` sweeps."""
 
     def __init__(self, replicas: Replicas, frames_per_chain: int, stride: int) -> None:
-        self._per_slice = max(1, SWEEPS_PER_SLICE // stride)
+        self._per_slice = max(1, _sweeps_per_slice(replicas) // stride)
         super().__init__(-(-frames_per_chain // self._per_slice), replicas.generator)
         self.replicas, self.stride = replicas, stride
         self._frames = replicas.rung().x.new_zeros(self.slices * self._per_slice, *replicas.rung().x.shape)

@@ -18,6 +18,7 @@ class Starts(ABC):
 
     x: Tensor
     stride = 1  # sweeps between batches, where there are any
+    rushed = False  # whether the clock cut its equilibration short
     movable = False  # whether this is a set of Markov chains, which `resample` may move
 
     @abstractmethod
@@ -69,6 +70,7 @@ class ChainStarts(Starts):
 
     def __init__(self, replicas: Replicas, rung: int = 0) -> None:
         self.replicas, self.x = replicas, replicas.rung(rung).x
+        self.rushed = replicas.rushed
         replicas.adaptation.zero_()
 
     def advance(self, iteration: int) -> bool:

@@ -157,9 +157,15 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
+def _shaken(molecule: Molecule, count: int) -> Tensor:
+    return torch.as_tensor(
+        molecule.positions + np.random.default_rng(0).normal(0, 0.002, (count, *molecule.positions.shape))
+    )
+
+
 def _probed(values: Tensor) -> str:
     """A function is known by a few of its values, rounded so that another machine's arithmetic gives the same."""
-    return " ".join(f"{value:.5g}" for value in values.detach().tolist())
+    return " ".join(f"{value:.3f}" for value in values.detach().tolist())
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +176,7 @@ class FunctionState(State):
 
     def identity(self) -> dict[str, str]:
         samples = digest(self.samples.double().cpu().numpy().tobytes())
-        return {"samples": samples, "energy": _probed(self.energy(self.samples[:3]))}
+        return {"samples": samples, "energy": _probed(self.energy(self.samples[:: len(self.samples) // 4]))}
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,8 +200,7 @@ class MolecularState(State):
     ) -> "MolecularState":
         kelvin, windows = _kelvin(temperature), read_region(region, molecule.topology)
         if potential is not None:
-            shaken = molecule.positions + np.random.default_rng(0).normal(0, 0.002, (8, *molecule.positions.shape))
-            check_energy(potential, torch.as_tensor(shaken, dtype=torch.get_default_dtype()), step=0.1)
+            check_energy(potential, _shaken(molecule, 8).to(torch.get_default_dtype()), step=0.1)
             potential = _in_own_precision(potential)
         frames = None if trajectory is None else read_frames(trajectory, molecule)
         return cls(molecule, kelvin, windows, frames, potential, name)
@@ -214,7 +219,6 @@ class MolecularState(State):
 
     def identity(self) -> dict[str, str]:
         molecule = self.molecule
-        start = torch.as_tensor(molecule.positions)[None]
         return {
             "topology": digest(repr([(a.name, a.residue.name) for a in molecule.topology.atoms()]).encode()),
             "force field or solvent": self._forces,
@@ -222,7 +226,7 @@ class MolecularState(State):
             "temperature": f"{self.temperature:g}",
             "region": "; ".join(str(window) for window in self.region),
             "trajectory": "" if self.frames is None else digest(self.frames.tobytes()),
-            "potential": "" if self.potential is None else _probed(self.potential(start)),
+            "potential": "" if self.potential is None else _probed(self.potential(_shaken(molecule, 4))),
         }
 
 

@@ -18,6 +18,11 @@ def seeded(seed=0, device="cpu"):
     return torch.Generator(device).manual_seed(seed)
 
 
+def finish(task):
+    while task.done < task.slices:
+        task.advance(seed=0)
+
+
 def coupled(n, seed=0):
     """Two soft angles that follow each other, a stiff angle at the cut, and a length that depends on them."""
     z = torch.randn(n, 5, generator=seeded(seed), dtype=torch.float64)
@@ -53,7 +58,7 @@ def test_the_maps_invert_and_know_their_jacobians(seed):
 def test_the_torsion_model_learns_a_coupling_and_stays_an_exact_density(device):
     angles, generator = coupled(5000)[:, :2].to(device), seeded(0, device)
     model = TorsionModel(angles, 32, seeded()).to(device)
-    Training(model, lambda: -model.log_density(angles[:512].float()).mean(), 400, 3e-3, generator).finish(0)
+    finish(Training(model, lambda: -model.log_density(angles[:512].float()).mean(), 400, 3e-3, generator))
     drawn, log_density = model.sample(20_000, generator)
     torch.testing.assert_close(model.log_density(drawn).detach(), log_density, atol=1e-3, rtol=0)
     assert float((drawn[:, 1] - drawn[:, 0]).cos().mean()) > 0.95
@@ -102,5 +107,5 @@ def test_training_solves_an_ill_conditioned_regression_through_a_bad_batch(devic
         x = torch.randn(64, 6, generator=generator, device=device) @ mixing
         return (layer(x) - x @ truth.T).square().mean() * torch.where(calls.add_(1) == 50, torch.nan, 1.0)
 
-    Training(layer, loss, 400, 0.05, generator).finish(0)
+    finish(Training(layer, loss, 400, 0.05, generator))
     torch.testing.assert_close(layer.weight.detach(), truth, atol=0.02, rtol=0)

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
+from scipy.integrate import quad
 
 import feat
 from tests import examples
@@ -129,3 +130,29 @@ def test_a_function_written_for_double_precision():
         assert torch.get_default_dtype() == torch.float64
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+def test_more_time_redoes_what_the_clock_cut_short(tmp_path):
+    state = examples.state("butyronitrile")
+    rushed = run(state, max_minutes=1e-5, output=tmp_path)
+    assert rushed.verdict != "reliable" and any("cut short" in reason for reason in rushed.reasons)
+    assert run(state, max_minutes=np.int64(10), output=tmp_path).delta_f == run(state).delta_f
+
+
+def test_a_rod_of_five_atoms():
+    system, _ = chain(5, barrier=0.0)
+    system.removeForce(2)
+    for k in range(3):
+        system.getForce(1).setAngleParameters(k, k, k + 1, k + 2, math.pi, 400.0)
+    bend = quad(lambda a: math.sin(a) * math.exp(-200 * a**2 / examples.KT), 0, 1)[0]
+    stretch = (0.15**2 + examples.KT / 2e5) * math.sqrt(2 * math.pi * examples.KT / 2e5)
+    result = run(feat.State.from_openmm(system, np.outer(range(5), [0.15, 0, 0])))
+    assert agrees(result, -math.log(4 * math.pi * stretch**4 * (2 * math.pi * bend) ** 3))
+
+
+def test_mirror_images_are_left_to_transport():
+    molecule = examples.molecule("halothane")
+    states = [feat.State.from_openmm(molecule.system, hand * molecule.positions) for hand in (1, -1)]
+    assert agrees(run(*states, method="auto"), 0.0)
+    with pytest.raises(feat.InputError, match="stereocentre"):
+        run(*states, method="switching")

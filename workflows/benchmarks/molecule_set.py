@@ -51,7 +51,12 @@ def references(names, device, path, minutes, errors):
     stored = json.loads(path.read_text()) if path.exists() else {}
     for name in names:
         for job, options in jobs(name).items():
-            settings = {"target_error": errors[job == "conformers"], "max_minutes": minutes, "seed": 1, "device": device}
+            settings = {
+                "target_error": errors[job == "conformers"],
+                "max_minutes": minutes,
+                "seed": 1,
+                "device": device,
+            }
             record = run(name, options, method="mbar", **settings)
             print(name, job, shown(record), f"{record['seconds']:.0f} s", flush=True)
             kept = {key: record[key] and round(record[key], 4) for key in ("delta_f", "error")}
