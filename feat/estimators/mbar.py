@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,7 @@ _ENTRIES = 1_000_000  # of the energy matrix that is held at once
 def solve_mbar(u_kn: Array, counts: Sequence[int], start: Array) -> Any:
     """pymbar's solution, from the guess `start`."""
     logging.getLogger("pymbar").setLevel(logging.ERROR)  # or it prints two notices on import
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # pymbar uses JAX if it can, which takes the GPU
     with np.errstate():  # pymbar changes NumPy's settings
         import pymbar
 

@@ -25,7 +25,7 @@ class Breadth:
 
     @staticmethod
     def of(device: torch.device) -> "Breadth":
-        return Breadth(1024, 512, 256, 4096, 200_000) if device.type == "cuda" else Breadth(48, 32, 32, 256, 30_000)
+        return Breadth(1024, 512, 64, 4096, 200_000) if device.type == "cuda" else Breadth(48, 32, 32, 256, 30_000)
 
 
 @dataclass(frozen=True)
