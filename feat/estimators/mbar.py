@@ -99,9 +99,10 @@ def analyze_ladder(ladder: Ladder, start: str, end: str) -> tuple[Leg, Array, Ar
         if pair.verdict == "unreliable" or policy.fits(pair.crooks_p_value or 0.0)
         for text in pair.reasons
     ]
+    inefficiency = max(side.inefficiency for pair in pairs for side in (pair.forward, pair.reverse) if side)
+    reasons += policy.ladder_reasons(len(ladder.parts) / inefficiency)
     estimate = Estimate(float(f[-1]), float(errors[-1]), policy.judge(reasons))
     frames = math.prod(ladder.parts.shape[:3])
-    inefficiency = max(pair.forward.inefficiency for pair in pairs)
     counted = Direction(frames, 0, None, frames / inefficiency, inefficiency)
     texts = [reason.text for reason in sorted(reasons, key=lambda r: r.verdict != "unreliable")[:3]]
     return (

@@ -165,6 +165,17 @@ def sampling_reasons(disagreement: float) -> list[Reason]:
     return [Reason(verdict, text)]
 
 
+def ladder_reasons(samples_per_chain: float) -> list[Reason]:
+    """Judge MBAR's slowest rung. Chains that stay as they began there share a bias that their spread cannot show."""
+    if (verdict := SAMPLES_PER_CHAIN.grade(samples_per_chain)) == "reliable":
+        return []
+    text = (
+        f"Sampling has not converged: on one rung, a chain is worth only {samples_per_chain:.1f} independent samples, "
+        f"and {SAMPLES_PER_CHAIN.trust:g} are needed. Raise max_minutes, or use method=transport."
+    )
+    return [Reason(verdict, text)]
+
+
 def rushed_reason() -> Reason:
     return Reason(
         "marginal",

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,13 +12,15 @@ from torch import Tensor
 from feat.core.potential import Point, Potential
 from feat.molecules import graph
 from feat.molecules.geometry import dihedrals
-from feat.molecules.kernel.tables import Tables
+from feat.molecules.kernel.forces import read_system
+from feat.molecules.kernel.tables import Tables, UnsupportedForce
 from feat.molecules.potential import KernelPotential, make_potential
 from feat.sampling.replicas import SLOPE, WALL
 from feat.states.space import Space
 from feat.states.state import MolecularState
 
-_STIFFNESS = 80.0  # kT/rad², of a moving restraint: more than the curvature on top of an amide's barrier
+_STIFFNESS = 50.0  # kT/rad², of a moving restraint
+_FLATTENING = 0.2  # of the restraint's journey, at either end, over which the torsion's own barrier goes and returns
 _RAMP = 0.125  # of the way, at either end, over which the restraint comes and goes
 
 
@@ -66,13 +69,15 @@ def between_functions(spaces: Sequence[Space], frames: Sequence[Tensor]) -> Brid
 
 
 class _Blend(Potential):
-    """The parts of one or two force fields, then a wall for each end's own region, then cos and sin of torsions."""
+    """The parts of one or two force fields, then a wall for each end's own region, then the probes: the force field's
+    torsion terms about the restrained bonds, and the cosine and sine of each restrained torsion."""
 
     def __init__(self, fields: list[Potential], walls: list[Potential], probes: list[Potential]) -> None:
         self._fields, self._walls, self._probes = fields, walls, probes
         self.device, self.rotors = fields[0].device, fields[0].rotors
         self.capturable = all(each.capturable for each in fields)
-        self.exponents = sum((each.exponents for each in fields), ()) + (0.0,) * (len(walls) + len(probes))
+        self.exponents = sum((each.exponents for each in fields), ()) + (0.0,) * len(walls)
+        self.exponents += tuple(float(k == 0) for k in range(len(probes)))  # torsion terms scale with the field's
 
     def evaluate(self, x: Tensor, weights: Tensor | None = None) -> tuple[Point, Tensor]:
         weights = torch.ones(len(x), len(self.exponents), device=x.device) if weights is None else weights
@@ -87,7 +92,7 @@ class _Blend(Potential):
         return Point(points[0].x, torch.cat(parts + angles, dim=1), points[0].outside), force + pull
 
     def _restraint(self, x: Tensor, weights: Tensor) -> tuple[list[Tensor], Tensor]:
-        """The cosines and sines, and their weighted force."""
+        """The probes' parts, and their weighted force."""
         angles, force = [], torch.zeros_like(x, dtype=torch.float32)
         for k, probe in enumerate(self._probes, weights.shape[1] - len(self._probes)):
             point, pull = probe.evaluate(x, weights[:, k, None].expand(-1, len(probe.exponents)))
@@ -114,9 +119,19 @@ def _commonest(angles: Tensor) -> float:
     return float(grid[(20 * ((angles[:: 1 + len(angles) // 4000] - grid).cos() - 1)).exp().sum(0).argmax()])
 
 
+def _barriers(state: MolecularState, steered: Sequence[tuple[int, ...]]) -> Tables:
+    """The state's torsion terms about the bonds of these torsions, as far as the kernel can read them."""
+    tables, bonds = Tables(len(state.molecule.positions)), {frozenset(atoms[1:3]) for atoms in steered}
+    with suppress(UnsupportedForce):
+        series = read_system(state.molecule.system).series
+        tables.series = {atoms: terms for atoms, terms in series.items() if frozenset(atoms[1:3]) in bonds}
+    return tables
+
+
 def between_molecules(a: MolecularState, b: MolecularState, frames: Sequence[Tensor]) -> Bridge:
     """Linear in the reduced energies. Where the regions differ, a restraint κ (1 − cos(θ − θ0)) takes hold inside
-    the first region, carries θ to the second with no walls on the way, and lets go there."""
+    the first region, carries θ to the second with no walls on the way, and lets go there. On the way the bond's
+    own barrier is switched off: a twisted amide puckers one way or the other, and would not switch back."""
     device, n, bonds = frames[0].device, len(a.molecule.positions), graph.bond_graph(a.molecule)
     rotors, rings = graph.rotors(bonds), graph.puckering_rings(bonds)
     shared = [*(w for w in a.region if w in b.region), *graph.configuration(bonds, a.molecule.positions)]
@@ -125,7 +140,7 @@ def between_molecules(a: MolecularState, b: MolecularState, frames: Sequence[Ten
     fields = [make_potential(state.molecule, shared, rotors, device) for state in ((a,) if alike else (a, b))]
     steered = tuple(dict.fromkeys(min(w.atoms, w.atoms[::-1]) for windows in own for w in windows))
     walls: list[Potential] = [KernelPotential(Tables(n), w, rotors, device) for w in own] if steered else []
-    probes: list[Potential] = []
+    probes: list[Potential] = [KernelPotential(_barriers(a, steered), (), rotors, device)] if steered else []
     for atoms in steered:
         for cosine, sine in ((1.0, 0.0), (0.0, 1.0)):
             tables = Tables(n)
@@ -139,6 +154,7 @@ def between_molecules(a: MolecularState, b: MolecularState, frames: Sequence[Ten
         columns = [beta for beta, each in zip(betas, fields, strict=True) for _ in each.exponents]
         if steered:
             columns += [WALL * (lam <= _RAMP).to(lam), WALL * (lam >= 1 - _RAMP).to(lam)]
+            columns.append(-sum(betas) * (torch.minimum(way, 1 - way) / _FLATTENING).clamp(max=1))
         stiffness = _STIFFNESS * (torch.minimum(lam, 1 - lam) / _RAMP).clamp(max=1) ** 3
         for start, end in ends:
             centre = start + way * math.remainder(end - start, 2 * math.pi)

@@ -69,7 +69,7 @@ class LadderCollection(Collection):
         ladder, found = self._ladder, []
         if steered:
             unbiased = ladder.weights[0].copy()
-            unbiased[-2 - 2 * steered :] = 0
+            unbiased[-3 - 2 * steered :] = 0  # the two walls and the probes
             log_weights = ladder.log_weights(self._f, unbiased).reshape(-1, self._replicas.chains)
             for k in range(-2 * steered, 0, 2):
                 angles = np.arctan2(ladder.parts[..., k + 1], ladder.parts[..., k])

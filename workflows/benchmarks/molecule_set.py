@@ -47,10 +47,12 @@ def target(name):
     return 0.05 if MOLECULES[name]["atoms"] <= 30 else 0.1
 
 
-def references(names, device, path, minutes, errors):
+def references(names, device, path, minutes, errors, wanted):
     stored = json.loads(path.read_text()) if path.exists() else {}
     for name in names:
         for job, options in jobs(name).items():
+            if job not in wanted:
+                continue
             settings = {
                 "target_error": errors[job == "conformers"],
                 "max_minutes": minutes,
@@ -74,7 +76,7 @@ def transport(names, device, path, chart):
         for job, options in jobs(name).items():
             record = run(name, options, method="transport", target_error=target(name), max_minutes=10, device=device)
             truth, off = stored.get(name, {}).get(job, {}), "no reference"
-            if truth.get("delta_f") is not None and record["delta_f"] is not None:
+            if truth.get("verdict") == "reliable" and record["delta_f"] is not None:
                 misses.append((record["delta_f"] - truth["delta_f"]) / math.hypot(record["error"], truth["error"]))
                 off = f"{misses[-1]:+.1f}"
             cells[job] = f"{shown(record)}, {off}, {record['seconds']:.0f}"
@@ -106,9 +108,10 @@ if __name__ == "__main__":
     parser.add_argument("--references", type=Path, default=FOLDER / "references.json")
     parser.add_argument("--minutes", type=float, default=30, help="the most for one reference")
     parser.add_argument("--errors", type=float, nargs=2, default=[0.02, 0.04], help="of a reference; of conformers'")
+    parser.add_argument("--jobs", nargs="+", default=list(COLOURS), help="the references to make")
     parser.add_argument("--chart")
     given = parser.parse_intermixed_args()
     if given.what == "references":
-        references(given.names, given.device, given.references, given.minutes, given.errors)
+        references(given.names, given.device, given.references, given.minutes, given.errors, given.jobs)
     else:
         transport(given.names, given.device, given.references, given.chart)
