@@ -32,15 +32,15 @@ class Training(Task):
         device = generator.device
         super().__init__(max(1, steps // STEPS_PER_SLICE), generator)
         self._loss, self._peak = loss, rate
-        self._losses = torch.zeros(self.slices, device=device)
-        self._rate, self._total, self._norm = (torch.zeros((), device=device) for _ in range(3))
+        self._losses = torch.zeros(self.slices * STEPS_PER_SLICE, device=device)
+        self._rate, self._norm = torch.zeros((), device=device), torch.zeros((), device=device)
         self._pair = Replayed(self._two_steps, generator, capturable)
         self._pace = 0.0
 
     @property
     def losses(self) -> Tensor:
-        """The mean loss of each slice so far."""
-        return self._losses[: self.done]
+        """The loss at each step so far."""
+        return self._losses[: self.done * STEPS_PER_SLICE]
 
     def tensors(self) -> dict[str, Tensor]:
         optimiser = {f"optimiser.{name}": tensor for name, tensor in self._optimiser.tensors().items()}
@@ -52,7 +52,8 @@ class Training(Task):
         self._pace = min(used, 1.0) if used > 1 - _DECAY else 0.0
         self.hurried |= self.done < self.slices * self._pace
 
-    def _two_steps(self) -> None:
+    def _two_steps(self) -> Tensor:
+        losses = []
         for observe in (True, False):
             loss = self._loss()
             gradients = torch.autograd.grad(loss, list(self._parameters.values()), materialize_grads=True)
@@ -60,15 +61,14 @@ class Training(Task):
             self._norm.copy_(torch.where(self._norm > 0, self._norm.lerp(norm.minimum(_CLIP * self._norm), 0.05), norm))
             scale = (_CLIP * self._norm / norm).nan_to_num(0.0, 0.0).clamp(max=1)  # zero for a batch that blew up
             self._optimiser.step([g.nan_to_num_(0.0, 0.0, 0.0).mul_(scale) for g in gradients], self._rate, observe)
-            self._total += loss.detach().nan_to_num(0.0, 0.0)
+            losses.append(loss.detach())
+        return torch.stack(losses)
 
     def work(self, index: int) -> None:
-        self._total.zero_()
         for step in range(index * STEPS_PER_SLICE, (index + 1) * STEPS_PER_SLICE, 2):
             progress = max(step / (self.slices * STEPS_PER_SLICE), self._pace)
             self._rate.fill_(self._peak * min((step + 1) / _WARM_UP, 1, (1 - progress) / _DECAY))
             with torch.enable_grad():
-                self._pair()
+                self._losses[step : step + 2] = self._pair()
             if step in (2, 8, 18) or (step + 2) % STEPS_PER_SLICE == 0:
                 self._optimiser.turn_bases()
-        self._losses[index] = self._total / STEPS_PER_SLICE
