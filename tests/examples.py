@@ -90,3 +90,8 @@ def chain_f(atoms=4, barrier=40.0, bond=BOND, kt=KT, first=(-180, 180)):
 def agrees(result, truth, truth_error=0.0):
     """Whether a result is reliable and within four errors of the truth."""
     return result.verdict == "reliable" and abs(result.delta_f - truth) < 4 * math.hypot(result.error, truth_error)
+
+
+def finish(task, seed=0):
+    while task.done < task.slices:
+        task.advance(seed)

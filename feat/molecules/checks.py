@@ -16,7 +16,7 @@ from feat.molecules.molecule import Molecule
 
 MAX_ATOMS = 5000
 # These act on velocities only, and have no energy.
-DYNAMICS_ONLY = (openmm.CMMotionRemover, openmm.AndersenThermostat)
+_DYNAMICS_ONLY = (openmm.CMMotionRemover, openmm.AndersenThermostat)
 
 
 def from_openmm(
@@ -27,10 +27,7 @@ def from_openmm(
     Raises InputError unless the System is one flexible molecule in open space with a finite energy.
     """
     topology = supported_topology(system, topology)
-    system = copy.deepcopy(system)
-    for index in reversed(range(system.getNumForces())):
-        if isinstance(system.getForce(index), DYNAMICS_ONLY):
-            system.removeForce(index)
+    system = without_dynamics(system)
     xyz = in_nanometres(positions, system.getNumParticles())
     if problem := absurd_bond(system, topology, xyz[None]):
         raise InputError(
@@ -39,6 +36,15 @@ def from_openmm(
         )
     _check_energy(system, xyz)
     return Molecule(system, topology, xyz)
+
+
+def without_dynamics(system: openmm.System) -> openmm.System:
+    """A copy without the forces that have no energy."""
+    system = copy.deepcopy(system)
+    for index in reversed(range(system.getNumForces())):
+        if isinstance(system.getForce(index), _DYNAMICS_ONLY):
+            system.removeForce(index)
+    return system
 
 
 def supported_topology(system: openmm.System, topology: openmm.app.Topology | None) -> openmm.app.Topology:

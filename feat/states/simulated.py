@@ -1,6 +1,5 @@
 """`SimulatedState`: any OpenMM System at given values of its global parameters, left for OpenMM itself to run."""
 
-import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ import openmm.app
 from openmm import unit
 
 from feat.errors import InputError
-from feat.molecules.checks import DYNAMICS_ONLY, in_nanometres
+from feat.molecules.checks import in_nanometres, without_dynamics
 from feat.molecules.connectivity import HEAVIEST_HYDROGEN, absurd_bond, masses, stiffest_springs
 from feat.molecules.files.coordinates import read_coordinates
 from feat.molecules.files.matching import named_topology
@@ -73,10 +72,7 @@ class SimulatedState(State):
                 f"The positions do not fit the System: {problem}. Give them in nm or as a Quantity, in the System's "
                 "atom order, and with no molecule split across the box."
             )
-        system = copy.deepcopy(system)
-        for index in reversed(range(system.getNumForces())):
-            if isinstance(system.getForce(index), DYNAMICS_ONLY):
-                system.removeForce(index)
+        system = without_dynamics(system)
         parameters = _parameters(system, xyz, box, {} if global_parameters is None else global_parameters)
         return cls(system, xyz, box, temperature, topology or skeleton, parameters, _timestep(timestep, system), name)
 

@@ -12,15 +12,11 @@ from feat.learning.layers import Linear
 from feat.learning.maps import GaussianMap, soft_angles
 from feat.learning.torsions import TorsionModel
 from feat.learning.training import Training
+from tests.examples import finish
 
 
 def seeded(seed=0, device="cpu"):
     return torch.Generator(device).manual_seed(seed)
-
-
-def finish(task):
-    while task.done < task.slices:
-        task.advance(seed=0)
 
 
 def coupled(n, seed=0):

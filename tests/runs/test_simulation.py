@@ -18,6 +18,7 @@ from feat.sampling.dynamics.switches import Switches, solute_torsions
 from feat.sampling.dynamics.tasks import DISSIPATION, Trajectories
 from feat.states.simulated import SimulatedState
 from feat.states.state import State
+from tests.examples import finish
 from tests.molecules.files.samples import dipeptide
 from tests.sampling.dynamics.systems import TEMPERATURE, at, harmonic, wells
 from workflows.benchmarks.umbrella import PHI, rotated
@@ -147,7 +148,7 @@ def test_chains_that_stay_in_different_rotamers_are_doubted():
             end.place(Snapshot(x, np.zeros_like(x), state.box), chain)
         switches = Switches(ends, Protocol.between(state, state), torch.Generator())
         switches.slices = 16
-        switches.finish(seed=0)
+        finish(switches, seed=0)
         return sampling_reasons(switches.disagreement(0, 16))
 
     assert not disagreement([0, 0, 0, 0])

@@ -19,7 +19,6 @@ UNTUNED = [
     ("ephedrinium", "solvent:obc2"),
     ("tolbutamide", "temperature:330"),
     ("bipyridine", "solvent:obc2"),
-    ("hexadiyne", "temperature:500"),
 ]
 
 
