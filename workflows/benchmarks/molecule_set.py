@@ -11,6 +11,7 @@ Metropolis test and which shares no map or network with the transport; they are 
 import argparse
 import json
 import math
+import resource
 import time
 from pathlib import Path
 
@@ -90,6 +91,7 @@ def transport(names, device, path, chart):
         )
     rms = np.sqrt(np.mean(np.square(misses)))
     print(f"\n{len(misses)} comparisons: RMS {rms:.2f} errors, worst {max(misses, key=abs):+.1f}")
+    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
     if chart:
         atoms, seconds = np.concatenate([points for points in times.values() if points]).T
         plot = Plot(
