@@ -12,6 +12,7 @@ import argparse
 import json
 import math
 import resource
+import sys
 import time
 from pathlib import Path
 
@@ -81,6 +82,7 @@ def transport(names, device, path, chart):
                 misses.append((record["delta_f"] - truth["delta_f"]) / math.hypot(record["error"], truth["error"]))
                 off = f"{misses[-1]:+.1f}"
             cells[job] = f"{shown(record)}, {off}, {record['seconds']:.0f}"
+            print(name, job, cells[job], f"overlap {record['overlap'] or 0:.2f}", file=sys.stderr, flush=True)
             overlaps.append(record["overlap"] or 0.0)
             times[job].append((atoms, record["seconds"]))
         row(
