@@ -39,7 +39,7 @@ def auto(device):
     for name, change in UNTUNED:
         stem = FOLDER / name / name
         job = ["experiment=aldp_heating", f"molecule.topology={stem}.prmtop", f"molecule.coordinates={stem}.inpcrd"]
-        job += [f"states={{a:{{temperature:300}},b:{{{change}}}}}", "max_minutes=1", device]
+        job += ["~states.hot", f"+states.other={{{change}}}", "max_minutes=1", device]
         records = [run(*job, f"method={method}") for method in (*METHODS, "auto")]
         times = [r["wall"] if r["target_reached"] and r["verdict"] == "reliable" else math.inf for r in records]
         cells = [f"{seconds:.1f}" if seconds < math.inf else "over 60" for seconds in times]
