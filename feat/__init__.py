@@ -10,6 +10,8 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "InputError": "feat.errors",
+    "Lattice": "feat.states.symmetry",
+    "Particles": "feat.states.symmetry",
     "Result": "feat.estimators.result",
     "State": "feat.states.state",
     "Switching": "feat.runs.options",
@@ -18,13 +20,18 @@ _HOMES = {
     "combine_repeats": "feat.estimators.repeats",
     "crooks": "feat.estimators.works",
     "free_energy": "feat.runs.free_energy",
+    "girsanov": "feat.core.girsanov",
     "jarzynski": "feat.estimators.works",
     "load_samples": "feat.runs.samples",
+    "sample": "feat.runs.sample",
+    "sample_spins": "feat.runs.sample",
 }
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "diffusion"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "diffusion":
+        return import_module("feat.diffusion")
     if name not in _HOMES:
         raise AttributeError(f"module 'feat' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -7,7 +7,8 @@ from typing import Any
 
 import yaml
 
-from feat.cli.schema import Job, typed
+from feat.cli.schema import typed
+from feat.cli.values import Job
 from feat.errors import InputError
 
 MAX_BYTES = 1_000_000

@@ -22,7 +22,7 @@ from omegaconf.errors import OmegaConfBaseException
 from submitit.core.utils import FailedJobError, UncompletedJobError
 
 from feat.cli.overrides import quoted
-from feat.cli.schema import Job
+from feat.cli.values import Job
 from feat.errors import InputError
 
 REQUEUES = 20  # after time-outs; submitit's own default of 0 would give up on a run that can resume

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from feat.cli import schema
-from feat.cli.schema import Job
+from feat.cli.values import Job
 from feat.errors import InputError
 
 MAX_JOBS = 10_000
@@ -103,7 +103,7 @@ def applied(job: Job, overrides: Sequence[Override]) -> Job:
             )
     schema.state_arguments(job)
     for section, _, key in (override.key.partition(".") for override in overrides):
-        if section == "molecule" and all(key in state for state in job["states"].values()):
+        if section == "molecule" and job.get("states") and all(key in state for state in job["states"].values()):
             raise InputError(f"molecule.{key} would do nothing: every state sets its own. Use states.NAME.{key}.")
     return job
 

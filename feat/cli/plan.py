@@ -13,7 +13,7 @@ from pathlib import Path
 from feat.cli import overrides
 from feat.cli.job_file import JobFile, experiments, read_experiment, read_job_file
 from feat.cli.overrides import MAX_JOBS, Override
-from feat.cli.schema import Job
+from feat.cli.values import Job
 from feat.errors import InputError
 
 RUNS = Path("runs")

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from feat.cli import overrides, plan
 from feat.cli.execute import execute
-from feat.cli.schema import Job
 from feat.cli.signals import Interrupted, stopping_on
+from feat.cli.values import Job
 from feat.errors import InputError
 
 _EXAMPLES = """examples:
@@ -58,7 +58,10 @@ def _run(job: Job, arguments: list[str], as_json: bool) -> int:
 
     from feat.report.summary import summary
 
-    print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else summary(result))
+    if as_json:
+        print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+    else:
+        print(result.summary() if hasattr(result, "summary") else summary(result))
     print(f"\nResults are in {folder}; open report.html there.", file=sys.stderr if as_json else sys.stdout)
     return 3 if result.verdict == "unreliable" else 0
 

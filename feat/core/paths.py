@@ -19,6 +19,7 @@ class GaussianKernels:
     """The N Gaussian kernels of one direction, in the order in which that direction takes them.
 
     From the point x_n, step n draws x_{n+1} ~ N(decay[n] x_n + Σ_k gains[n, k] F_k(x_n, times[n]), noise[n]²).
+    `decay`, `gains` and `noise` may each have a last axis (d,), with a value for each coordinate.
     """
 
     times: Tensor  # (N,)
@@ -30,12 +31,12 @@ class GaussianKernels:
         return GaussianKernels(*(getattr(self, field.name).to(device, torch.float32) for field in fields(self)))
 
     def mean(self, n: int, x: Tensor, values: Tensor) -> Tensor:
-        return self.decay[n] * x + (self.gains[n, :, None] * values).sum(1)
+        return self.decay[n] * x + (self.gains[n].view(values.shape[1], -1) * values).sum(1)
 
     def log_density(self, n: int, y: Tensor, mean: Tensor) -> Tensor:
         """In float64, without the 2π that cancels in every ratio."""
-        noise = self.noise[n].double()
-        return -0.5 * (y - mean).square().sum(1, dtype=torch.float64) / noise**2 - y.shape[1] * noise.log()
+        squares = ((y - mean) / self.noise[n]).square().sum(1, dtype=torch.float64)
+        return -0.5 * squares - y.shape[1] * self.noise[n].double().log().mean()
 
 
 def walk(

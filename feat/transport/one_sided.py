@@ -92,6 +92,10 @@ class OneSidedTransport(nn.Module):
 
         return field
 
+    def field(self, angles: Tensor) -> Fields:
+        """g(x, t) of shape (n, 1, d) at these soft torsions (n, k), as `OneSided` defines it."""
+        return self._field(*self._given(angles))
+
     def torsion_loss(self, q: Tensor, batch: int, generator: torch.Generator) -> Callable[[], Tensor]:
         angles = q[:, self.map.soft].float()
         return lambda: -self.torsions.log_density(*draw(batch, generator, angles)).mean()
@@ -115,7 +119,7 @@ class OneSidedTransport(nn.Module):
         if not self.steps:
             return y, y.new_zeros(len(y), dtype=torch.float64)
         onward, back = self._kernels[::direction]
-        return walk(y.float(), self._field(*self._given(angles)), onward, back, generator)
+        return walk(y.float(), self.field(angles), onward, back, generator)
 
     @torch.no_grad()
     def forward_paths(self, n: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:

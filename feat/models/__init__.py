@@ -1,0 +1,1 @@
+"""Analytic systems: torch energies in kT, from a batch (n, d) to (n,)."""
