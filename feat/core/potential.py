@@ -30,6 +30,9 @@ class Potential(ABC):
     def evaluate(self, x: Tensor, weights: Tensor | None = None) -> tuple[Point, Tensor]:
         """The replicas as they are, and the forces of the weighted parts; by default each weight is one."""
 
+    def forces(self, x: Tensor, weights: Tensor) -> Tensor:
+        return self.evaluate(x, weights)[1]
+
     def turn(self, x: Tensor, rotors: Tensor, directions: Tensor) -> Point:
         """Turn the numbered rotors in each replica. `directions`: (n, 2 × rotors), each angle's cosine and sine."""
         raise NotImplementedError
@@ -37,8 +40,8 @@ class Potential(ABC):
     def leapfrog(self, x: Tensor, v: Tensor, weights: Tensor, size: Tensor, steps: int) -> tuple[Point, Tensor]:
         """A reversible, volume-preserving trajectory with unit masses: its end, and the velocities there."""
         size = size.view(-1, *[1] * (x.ndim - 1))
-        point, forces = self.evaluate(x, weights)
         for step in range(steps):
-            v = torch.addcmul(v, size, forces, value=1 if step else 0.5)
-            point, forces = self.evaluate(torch.addcmul(point.x, size, v), weights)
+            v = torch.addcmul(v, size, self.forces(x, weights), value=1 if step else 0.5)
+            x = torch.addcmul(x, size, v)
+        point, forces = self.evaluate(x, weights)
         return point, torch.addcmul(v, size, forces, value=0.5)

@@ -14,6 +14,7 @@ from torch import Tensor
 from feat.core.paths import GaussianKernels
 
 _QUARTER = math.pi / 2
+NARROWING = 1.0
 _BLUR = 0.3  # the two-sided interpolant's noise, half way
 
 
@@ -25,11 +26,6 @@ class End(NamedTuple):
     roughness: Tensor
 
 
-def _kernels(times: Tensor, epsilon: float, gains: Tensor) -> GaussianKernels:
-    decay = (-epsilon * times.diff().abs()).exp()
-    return GaussianKernels(times[:-1], decay, gains, (1 - decay**2).sqrt())
-
-
 class OneSided:
     """x_t = a z + b y from a standard Gaussian z to a state, with a = cos(πt/2) and b = sin(πt/2).
 
@@ -39,21 +35,36 @@ class OneSided:
     heads = 1
 
     @staticmethod
+    def weights(t: Tensor) -> tuple[Tensor, Tensor]:
+        """a and b"""
+        return (_QUARTER * (1 - t)).sin(), (_QUARTER * t).sin()
+
+    @staticmethod
     def example(end: End, z: Tensor, t: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """x_t, a target (n, 1, d) and a scale, such that scale · field regresses on the target.
 
         a g has two unbiased targets: a S from the forces, and a y − b z from the samples alone. They are mixed by
         their inverse variances, coordinate by coordinate.
         """
-        a, b = (_QUARTER * t[:, None]).cos(), (_QUARTER * t[:, None]).sin()
+        a, b = OneSided.weights(t[:, None])
         target = torch.lerp(a * end.y - b * z, a * end.excess, 1 / (1 + a**2 * end.roughness))
         return a * z + b * end.y, target[:, None], a[:, None]
 
     @staticmethod
-    def kernels(times: Tensor, epsilon: float) -> GaussianKernels:
-        """The kernels along `times`, rising or falling. They are exact for a constant g: a shifted Gaussian."""
-        b = (_QUARTER * times).sin()
-        return _kernels(times, epsilon, (b[1:] - (-epsilon * times.diff().abs()).exp() * b[:-1])[:, None])
+    def kernels(times: Tensor, epsilon: float, squares: Tensor | None = None) -> GaussianKernels:
+        """The kernels along `times` (N + 1,), rising or falling.
+
+        Step n is exact for a Gaussian well of variance σ² = squares[n] about any centre c; by default σ² is 1. Then
+        x = b c + √v η with v = a² + b²σ² and c = b (1 − σ²) x + v g, and the step keeps the share ρ of η.
+        """
+        a, b = OneSided.weights(times[:, None])
+        squares = torch.ones_like(a[1:]) if squares is None else squares
+        here, there = a[:-1] ** 2 + b[:-1] ** 2 * squares, a[1:] ** 2 + b[1:] ** 2 * squares
+        stretch = (there / here).sqrt()
+        rho = (-epsilon * times.diff().abs()[:, None] - NARROWING * stretch.log().abs()).exp()
+        on_centre = b[1:] - rho * stretch * b[:-1]
+        decay = rho * stretch + on_centre * b[:-1] * (1 - squares)
+        return GaussianKernels(times[:-1], decay, (on_centre * here)[:, None], (there * (1 - rho**2)).sqrt())
 
 
 class TwoSided:
@@ -85,4 +96,6 @@ class TwoSided:
     @staticmethod
     def kernels(times: Tensor, epsilon: float) -> GaussianKernels:
         """The kernels along `times`, rising or falling."""
-        return _kernels(times, epsilon, torch.stack([times.diff(), epsilon * times.diff().abs()], dim=1))
+        decay = (-epsilon * times.diff().abs()).exp()
+        gains = torch.stack([times.diff(), epsilon * times.diff().abs()], dim=1)
+        return GaussianKernels(times[:-1], decay, gains, (1 - decay**2).sqrt())

@@ -1,4 +1,4 @@
-"""A linear layer that takes its random numbers from a generator, so that no global seed is involved."""
+"""Layers that the networks share. Random numbers come from a generator, so that no global seed is involved."""
 
 import math
 
@@ -24,3 +24,16 @@ class Linear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return nn.functional.linear(x, self.acting(), self.bias)
+
+
+class TimeFeatures(nn.Module):
+    """Times (n,) from 0 to 1, as `size` sines and cosines."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.frequencies = nn.Buffer(torch.tensor([1.0, 2.0, 3.0, 5.0, 9.0]) * math.pi / 2, persistent=False)
+        self.size = 2 * len(self.frequencies)
+
+    def forward(self, t: Tensor) -> Tensor:
+        phases = t[:, None] * self.frequencies
+        return torch.cat([phases.cos(), phases.sin()], dim=1)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from feat.errors import InputError
 from feat.learning.circles import harmonics
+from feat.states.symmetry import Symmetry
 
 _HARMONICS = 3
 _SOFT_SPREAD = 0.3  # radians: an angle that spreads more than this is soft,
@@ -35,22 +36,27 @@ class GaussianMap(nn.Module):
     """q (n, d) ↔ its soft angles θ (n, k) and white coordinates y (n, d − k), in float64, fitted to samples of q.
 
     The stiff coordinates are regressed on Fourier features of θ. What remains is scaled and decorrelated by the
-    symmetric root of its correlation matrix, so that each y stays close to one coordinate.
+    symmetric root of its correlation matrix, so that each y stays close to one coordinate. With a `symmetry`, the
+    mean and the covariance are averaged over it, and the map commutes with it.
     """
 
-    def __init__(self, q: Tensor, periodic: Tensor, soft: Tensor) -> None:
+    def __init__(self, q: Tensor, periodic: Tensor, soft: Tensor, symmetry: Symmetry | None = None) -> None:
         super().__init__()
         self.soft, self.stiff = nn.Buffer(soft.nonzero()[:, 0]), nn.Buffer((~soft).nonzero()[:, 0])
         self.periodic = nn.Buffer(periodic[self.stiff])
-        self.centre = nn.Buffer(torch.where(periodic, _circular_mean(q), q.mean(0))[self.stiff])
+        centre = torch.where(periodic, _circular_mean(q), q.mean(0))
+        self.centre = nn.Buffer((symmetry.centre(centre) if symmetry else centre)[self.stiff])
         features, offsets = _features(q[:, self.soft]), self._offsets(q)
         ridge = (1e-4 * len(q) + 1) * torch.eye(features.shape[1]).to(q)
-        self.slopes = nn.Buffer(torch.linalg.solve(features.T @ features + ridge, features.T @ offsets).contiguous())
+        slopes = torch.linalg.solve(features.T @ features + ridge, features.T @ offsets).contiguous()
+        self.slopes = nn.Buffer(torch.zeros_like(slopes) if symmetry else slopes)
         residuals = offsets - features @ self.slopes
-        scale = residuals.std(0)
+        covariance = residuals.T @ residuals / len(q)
+        covariance = symmetry.averaged(covariance) if symmetry else covariance
+        scale = covariance.diagonal().sqrt() if symmetry else residuals.std(0)
         if not bool((scale > 0).all()):
             raise InputError(f"Coordinate {int(self.stiff[scale.argmin()])} is the same in every sample; remove it.")
-        correlation = (residuals / scale).T @ (residuals / scale) / len(q)
+        correlation = covariance / scale / scale[:, None]
         values, vectors = (t.to(q) for t in torch.linalg.eigh(correlation.cpu()))
         roots = (values.clamp(min=0) + 1 / len(q) ** 2).sqrt()
         self.colouring = nn.Buffer((vectors * roots) @ vectors.T * scale)
@@ -58,6 +64,13 @@ class GaussianMap(nn.Module):
         self.log_det = nn.Buffer(roots.log().sum() + scale.log().sum())
         jacobian = torch.zeros(len(self.stiff), q.shape[1], device=q.device)  # dq/dy, in float32
         self.jacobian = nn.Buffer(jacobian.index_copy(1, self.stiff, self.colouring.float()))
+
+    def turn(self, axes: Tensor) -> None:
+        """Make the columns of this orthogonal matrix the white coordinates' axes."""
+        axes = axes.to(self.colouring)
+        self.colouring.copy_(axes.T @ self.colouring)
+        self.whitening.copy_(self.whitening @ axes)
+        self.jacobian.index_copy_(1, self.stiff, self.colouring.float())
 
     def _offsets(self, q: Tensor) -> Tensor:
         offsets = q[:, self.stiff] - self.centre

@@ -1,14 +1,13 @@
 """The network behind a transport's vector fields."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from feat.learning.layers import Linear
-
-_FREQUENCIES = (1.0, 2.0, 3.0, 5.0, 9.0)
+from feat.learning.lattices import LatticeNetwork
+from feat.learning.layers import Linear, TimeFeatures
+from feat.learning.particles import ParticleNetwork
+from feat.states.symmetry import Lattice, Particles, Symmetry
 
 
 class FieldNetwork(nn.Module):
@@ -20,18 +19,16 @@ class FieldNetwork(nn.Module):
 
     def __init__(self, dim: int, features: int, heads: int, width: int, depth: int, generator: torch.Generator) -> None:
         super().__init__()
-        times = 2 * len(_FREQUENCIES)
-        self.heads = heads
+        self.time, self.heads = TimeFeatures(), heads
+        times = self.time.size
         self.first = Linear(dim + times + features, width, generator)
         self.blocks = nn.ModuleList(Linear(width, width, generator) for _ in range(depth))
         self.head, self.gain = Linear(width, heads * dim, None), Linear(width, heads * dim, None)
         self.steady_gains, self.gate = Linear(times, 2 * heads * dim, None), Linear(width, 1, None)
-        self.frequencies = nn.Buffer(torch.tensor(_FREQUENCIES) * math.pi / 2, persistent=False)
 
     def forward(self, x: Tensor, t: Tensor, features: Tensor, hint: Tensor | None = None) -> Tensor:
         """t: (n,) or (1,); features: (n, features); hint: (n, d)"""
-        phases = t[:, None] * self.frequencies
-        time = torch.cat([phases.cos(), phases.sin()], dim=1)
+        time = self.time(t)
         hidden = self.first(torch.cat([x, time.expand(len(x), -1), features], dim=1))
         for block in self.blocks:
             hidden = hidden + block(silu(hidden))
@@ -40,3 +37,17 @@ class FieldNetwork(nn.Module):
         on_point, on_hint = (gain.reshape(shape) for gain in self.steady_gains(time).chunk(2, dim=1))
         fields = torch.addcmul(self.head(hidden).view(shape), on_point + self.gain(hidden).view(shape), x[:, None])
         return fields if hint is None else torch.addcmul(fields, on_hint + self.gate(hidden)[:, None], hint[:, None])
+
+
+def network_for(
+    symmetry: Symmetry | None, dim: int, features: int, heads: int, width: int, depth: int, generator: torch.Generator
+) -> nn.Module:
+    """A network with this symmetry, called like `FieldNetwork`. For particles, x is their free coordinates.
+
+    With a symmetry, `width` counts the channels of one particle or site, and `features` are not used.
+    """
+    if isinstance(symmetry, Particles):
+        return ParticleNetwork(symmetry, heads, width, depth, generator)
+    if isinstance(symmetry, Lattice):
+        return LatticeNetwork(symmetry, heads, width, depth, generator)
+    return FieldNetwork(dim, features, heads, width, depth, generator)

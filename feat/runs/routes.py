@@ -26,9 +26,10 @@ from feat.runs.outcome import Ending, Outcome
 from feat.runs.outputs import file_stem
 from feat.runs.simulation import simulation_leg
 from feat.runs.stages import Progress, Stages
-from feat.runs.supply import FunctionSupply, MolecularSupply, Supply
+from feat.runs.supply import FunctionSupply, ModelSupply, MolecularSupply, Supply
 from feat.runs.switching import appended_leg, mbar_leg, switching_leg
 from feat.runs.transport import transport_leg
+from feat.states.models import ModelState
 from feat.states.state import FunctionState, MolecularState, State
 
 Output = TypeVar("Output")
@@ -37,6 +38,8 @@ Output = TypeVar("Output")
 def _supply(state: State, device: torch.device) -> Supply:
     if isinstance(state, MolecularState):
         return (GuidedSupply if state.potential else MolecularSupply)(state, device)
+    if isinstance(state, ModelState):
+        return ModelSupply(state, device)
     assert isinstance(state, FunctionState)
     return FunctionSupply(state, device)
 

@@ -2,25 +2,30 @@
 
 import math
 from abc import ABC, abstractmethod
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from feat.core.task import derive_seed
 from feat.molecules import graph
 from feat.molecules.chart import Chart
 from feat.molecules.potential import make_potential
 from feat.runs.effort import Breadth, Sampling
 from feat.runs.stages import Stages
 from feat.sampling import trajectories
+from feat.sampling.bridges import NO_RINGS, Functions
 from feat.sampling.replicas import Replicas
 from feat.sampling.stages import BurnIn, Production
-from feat.sampling.starts import ChainStarts, Starts, StoredStarts
+from feat.sampling.starts import ChainStarts, DrawnStarts, Starts, StoredStarts
+from feat.states.models import ModelState
 from feat.states.space import FunctionSpace, MolecularSpace, Space
 from feat.states.state import FunctionState, MolecularState
 from feat.transport.batches import in_batches, spread
 
 _STRETCHES = 20  # a function's samples are cut into this many; two in every five are held out
 _TRAJECTORY_FRAMES = 4096  # the most of a user's trajectory that are trained on
+_MODEL_SWEEPS, _MODEL_STRIDE, _MODEL_STEP = 200, 4, 0.01
 
 
 class Supply(ABC):
@@ -65,12 +70,16 @@ class Supply(ABC):
         return []
 
 
+def _function_space(state: FunctionState, like: Tensor, device: torch.device) -> Space:
+    return FunctionSpace(state.energy, like, device, state.symmetry)
+
+
 class FunctionSupply(Supply):
     renewable = False
 
     def __init__(self, state: FunctionState, device: torch.device) -> None:
         super().__init__(device)
-        self._samples, self._space = state.samples.to(device), FunctionSpace(state.energy, state.samples, device)
+        self._samples, self._space = state.samples.to(device), _function_space(state, state.samples, device)
         self._held = (torch.arange(len(state.samples), device=device) * _STRETCHES // len(state.samples)) % 5 % 2 == 1
 
     def sampled(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Tensor:
@@ -87,6 +96,46 @@ class FunctionSupply(Supply):
 
     def untrained_starts(self, stages: Stages, key: str, generator: torch.Generator) -> Starts:
         return StoredStarts(self._samples, self.breadth.batch // 2)
+
+
+class ModelSupply(Supply):
+    """Exact samples where the model has them, and otherwise Hamiltonian Monte Carlo."""
+
+    renewable = True
+
+    def __init__(self, state: ModelState, device: torch.device) -> None:
+        super().__init__(device)
+        self.state, self._space = state, _function_space(state, state.samples, device)
+
+    def _equilibrated(self, stages: Stages, key: str, level: int, chains: int, generator: torch.Generator) -> Replicas:
+        starts = self.state.samples.to(self.device).expand(1, chains, -1)
+        potential = Functions([self._space], self.device)
+        replicas = Replicas(potential, NO_RINGS, starts, torch.ones(()), generator)
+        replicas.step_sizes.fill_(_MODEL_STEP)
+        burn_in = BurnIn(replicas, _MODEL_SWEEPS * 3**level)
+        replicas.rushed = stages.complete(key, "sampling (burn-in)", burn_in, share=0.2)
+        return replicas
+
+    def sampled(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Tensor:
+        if self.state.draw:
+            return self.state.draw(self.breadth.frames * 2**level, generator.manual_seed(derive_seed(stages.seed, key)))
+        replicas = self._equilibrated(stages, f"{key}-burn-in", level, self.breadth.training_chains, generator)
+        production = Production(replicas, _MODEL_SWEEPS * 3**level // 2, 2)
+        stages.complete(key, "sampling", production, share=0.25)
+        return production.frames.flatten(0, 1).float()
+
+    def space(self, frames: Tensor, chart: Tensor | None = None) -> Space:
+        return _function_space(self.state, frames.float(), self.device)
+
+    def energy(self, x: Tensor) -> Tensor:
+        return self._space.energy(x)[0]
+
+    def held_out(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Starts:
+        if draw := self.state.draw:
+            return DrawnStarts(partial(draw, self.breadth.batch // 2, generator))
+        starts = ChainStarts(self._equilibrated(stages, key, level, self.breadth.held_out_chains, generator))
+        starts.stride = _MODEL_STRIDE
+        return starts
 
 
 class MolecularSupply(Supply):

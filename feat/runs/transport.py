@@ -92,6 +92,7 @@ def learn_one_sided(
         forward, _ = transport.forward_paths(count, generator)
         return _overlap(forward, transport.reverse_paths(spread(x, count).to(generator.device), generator))
 
+    module.survey(q, generator.manual_seed(seed))
     pilot = _choose_steps(module, effort.path_steps(level, supply.renewable), lambda: overlap(module, x, _PILOT))
     offered, counted = (1, 1) if supply.thrifty else (effort.offers(pilot), 2)
     chart = {"chart": space.chart.rows} if isinstance(space, MolecularSpace) else {}

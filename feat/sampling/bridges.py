@@ -19,6 +19,7 @@ from feat.sampling.replicas import SLOPE, WALL
 from feat.states.space import Space
 from feat.states.state import MolecularState
 
+NO_RINGS = np.zeros((0, 0, 3), np.int64)
 _STIFFNESS = 50.0  # kT/rad², of a moving restraint
 _FLATTENING = 0.2  # of the restraint's journey, at either end, over which the torsion's own barrier goes and returns
 _RAMP = 0.125  # of the way, at either end, over which the restraint comes and goes
@@ -31,7 +32,7 @@ class Bridge:
 
     potential: Potential
     weights: Callable[[Tensor], Tensor]
-    rings: np.ndarray = field(default_factory=lambda: np.zeros((0, 0, 3), np.int64))
+    rings: np.ndarray = field(default_factory=lambda: NO_RINGS)
     steered: tuple[tuple[int, ...], ...] = ()
     step_size: float | None = None
 
@@ -43,7 +44,7 @@ class Bridge:
         return u, point.parts.double() @ (later - weights) / 1e-6, force.flatten(1)
 
 
-class _Functions(Potential):
+class Functions(Potential):
     """One part for each of some spaces' energies. An infinite one becomes a wall, which a weight of zero removes."""
 
     capturable = floating = False
@@ -54,10 +55,13 @@ class _Functions(Potential):
     def evaluate(self, x: Tensor, weights: Tensor | None = None) -> tuple[Point, Tensor]:
         x = x.double()
         parts = torch.stack([space.energy(x)[0] for space in self._spaces], dim=1).clamp(max=1e30)
+        return Point(x, parts, x.new_zeros(len(x))), torch.zeros_like(x) if weights is None else self.forces(x, weights)
+
+    def forces(self, x: Tensor, weights: Tensor) -> Tensor:
         forces = torch.zeros_like(x)
-        for k, space in enumerate(self._spaces if weights is not None else ()):
-            forces += weights[:, k, None] * space.score(x).nan_to_num(0.0)  # type: ignore[index]
-        return Point(x, parts, x.new_zeros(len(x))), forces
+        for k, space in enumerate(self._spaces):
+            forces += weights[:, k, None] * space.score(x).nan_to_num(0.0)
+        return forces
 
 
 def between_functions(spaces: Sequence[Space], frames: Sequence[Tensor]) -> Bridge:
@@ -65,7 +69,7 @@ def between_functions(spaces: Sequence[Space], frames: Sequence[Tensor]) -> Brid
     scores = torch.cat([space.score(x[:256].double()) for space, x in zip(spaces, frames, strict=True)])
     narrowest = float(scores.square().mean().rsqrt())
     step_size = 0.7 * min(narrowest, float(frames[0].std(0).max())) / frames[0].shape[1] ** 0.25
-    return Bridge(_Functions(spaces, frames[0].device), lambda lam: torch.stack([1 - lam, lam], 1), step_size=step_size)
+    return Bridge(Functions(spaces, frames[0].device), lambda lam: torch.stack([1 - lam, lam], 1), step_size=step_size)
 
 
 class _Blend(Potential):

@@ -52,7 +52,7 @@ class Collection(Task):
     def _keep_frames(self, side: int, index: int, frames: list[Tensor]) -> None:
         supply, space = self.supplies[side], self._spaces[side]
         if supply.movable:
-            angles = space.to_internal(torch.cat(frames))[:, space.periodic]
+            angles = space.watched(torch.cat(frames))
             self._keep(f"moments{side}", [torsion_moments(angles.view(len(frames), len(supply.x), angles.shape[1]))])
         first = index * ITERATIONS_PER_SLICE
         stride = 1 << (first * len(supply.x) // _FRAMES_PER_DOUBLING).bit_length()

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -61,6 +62,20 @@ class StoredStarts(Starts):
     def arrange(self, works: np.ndarray) -> tuple[np.ndarray, None]:
         used = self._order[: works.size]
         return works.ravel()[: len(used)][used.argsort()], None
+
+
+class DrawnStarts(Starts):
+    """Exact, independent samples without end."""
+
+    def __init__(self, draw: Callable[[], Tensor]) -> None:
+        self._draw, self.x = draw, draw()
+
+    def advance(self, iteration: int) -> bool:
+        self.x.copy_(self._draw())
+        return True
+
+    def arrange(self, works: np.ndarray) -> tuple[np.ndarray, None]:
+        return works.ravel(), None
 
 
 class ChainStarts(Starts):

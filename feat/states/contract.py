@@ -5,6 +5,7 @@ from torch import Tensor
 
 from feat.errors import InputError
 from feat.states.space import Energy
+from feat.states.symmetry import Symmetry
 
 
 def check_energy(energy: Energy, x: Tensor, step: float = 1e-2) -> None:
@@ -46,3 +47,15 @@ def check_energy(energy: Energy, x: Tensor, step: float = 1e-2) -> None:
     agrees = (above - below - predicted).abs() <= 0.2 * predicted.abs() + noise + 1e-4
     if float(agrees.double().mean()) < 0.3:  # kinks and walls may spoil some rows
         raise InputError("The energy's gradient does not match its finite differences. Is part of it detached?")
+
+
+def check_symmetry(energy: Energy, x: Tensor, symmetry: Symmetry) -> None:
+    """Raise InputError unless the batch x has this symmetry's size, and its images have its energies."""
+    if not isinstance(symmetry, Symmetry):
+        raise InputError(f"A symmetry is feat.Particles(count) or feat.Lattice(shape), not {symmetry!r}.")
+    if x.shape[1] != symmetry.size:
+        raise InputError(f"{symmetry} has {symmetry.size} coordinates, but the samples have {x.shape[1]}.")
+    u = energy(x).detach()
+    for change, image in symmetry.images(x).items():
+        if not (gap := float((energy(image).detach() - u).abs().max())) < 1e-2 + 1e-5 * float(u.abs().max()):
+            raise InputError(f"The energy changes by {gap:.3g} kT when a sample is {change}, which {symmetry} forbids.")

@@ -10,9 +10,12 @@ from torch import Tensor
 from feat.core.potential import Potential
 from feat.errors import InputError
 from feat.molecules.chart import Chart
+from feat.states.symmetry import Particles, Symmetry
 
 Energy = Callable[[Tensor], Tensor]
 """A batch of configurations to their energies (n,)."""
+
+_BLOWN_UP = 1e6  # times the largest sample: out here a path has diverged, and a sound energy may overflow
 
 
 class Space(Protocol):
@@ -20,8 +23,13 @@ class Space(Protocol):
 
     periodic: Tensor  # (d,): which coordinates are angles
     capturable: bool  # whether `energy` and `score` can be recorded in a CUDA graph
+    symmetry: Symmetry | None
+    harmonic: bool  # whether the coordinates that are not soft angles vibrate in a single well
 
     def to_internal(self, x: Tensor) -> Tensor: ...
+
+    def watched(self, x: Tensor) -> Tensor:
+        """Angles (n, k), or numbers of about unit spread, in which chains that have not mixed would differ."""
 
     def energy(self, q: Tensor) -> tuple[Tensor, Tensor]:
         """u(q) in kT and float64, +inf where the state has no weight; and x."""
@@ -33,12 +41,18 @@ class Space(Protocol):
 class MolecularSpace:
     """Internal coordinates."""
 
+    symmetry: Symmetry | None = None
+    harmonic = True
+
     def __init__(self, chart: Chart, potential: Potential, kt: float) -> None:
         self.chart, self.potential, self.kt = chart, potential, kt
         self.periodic, self.capturable = chart.periodic, potential.capturable
 
     def to_internal(self, x: Tensor) -> Tensor:
         return self.chart.to_internal(x)
+
+    def watched(self, x: Tensor) -> Tensor:
+        return self.to_internal(x)[:, self.periodic]
 
     def energy(self, q: Tensor) -> tuple[Tensor, Tensor]:
         point, _ = self.potential.evaluate(self.chart.to_cartesian(q))
@@ -54,18 +68,25 @@ class MolecularSpace:
 class FunctionSpace:
     """A torch function's own coordinates. It is called with the dtype and on the device of `like`, its samples."""
 
-    capturable = False
+    capturable = harmonic = False
 
-    def __init__(self, function: Energy, like: Tensor, device: torch.device) -> None:
-        self._function, self._like = function, like
+    def __init__(self, function: Energy, like: Tensor, device: torch.device, symmetry: Symmetry | None = None) -> None:
+        self._function, self._like, self.symmetry = function, like, symmetry
+        self._reach = _BLOWN_UP * (1 + float(like.abs().max()))
         self.periodic = torch.zeros(like.shape[1], dtype=torch.bool, device=device)
 
     def to_internal(self, x: Tensor) -> Tensor:
         return x.double()
 
+    def watched(self, x: Tensor) -> Tensor:
+        powers = (2,) if isinstance(self.symmetry, Particles) else (1, 2)
+        seen, usual = (torch.stack([(v**power).mean(1) for power in powers], 1) for v in (x, self._like.to(x)))
+        return (seen - usual.mean(0)) / usual.std(0)
+
     def energy(self, q: Tensor) -> tuple[Tensor, Tensor]:
         u = self._function(q.to(self._like)).detach().to(q.device, torch.float64)
-        if bool((bad := ~(u > -math.inf) & q.isfinite().all(1)).any()):
+        u = torch.where((q.abs() < self._reach).all(1), u, math.inf)
+        if bool((bad := ~(u > -math.inf)).any()):
             raise InputError(
                 f"The energy is {float(u[bad][0])} at {[round(v, 4) for v in q[bad][0][:8].tolist()]}, a point that a "
                 "path reached. Make it return +inf wherever the state has no weight."

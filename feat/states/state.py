@@ -23,9 +23,10 @@ from feat.molecules.graph import Window
 from feat.molecules.molecule import Molecule
 from feat.molecules.trajectory import read_frames
 from feat.readers.units import GAS_CONSTANT
-from feat.states.contract import check_energy
+from feat.states.contract import check_energy, check_symmetry
 from feat.states.region import read_region
 from feat.states.space import Energy
+from feat.states.symmetry import Particles, Symmetry
 
 MAX_TEMPERATURE = 5000.0
 MIN_SAMPLES = 100
@@ -112,8 +113,20 @@ class State(ABC):
         return MolecularState.build(molecule, temperature, region, trajectory, potential, name)
 
     @staticmethod
-    def from_energy(u: Energy, samples: Any, *, name: str | None = None) -> "FunctionState":
-        """A torch function u from (n, d) to (n,), in kT, and equilibrium samples (m, d) in order of time."""
+    def from_model(model: str, settings: Mapping[str, float] | None = None, *, name: str | None = None) -> "State":
+        """An analytic system that draws its own samples: a `mixture`, a `cluster` or `phi4`."""
+        from feat.states.models import ModelState
+
+        return ModelState.build(model, settings or {}, name)
+
+    @staticmethod
+    def from_energy(
+        u: Energy, samples: Any, *, symmetry: Symmetry | None = None, name: str | None = None
+    ) -> "FunctionState":
+        """A torch function u from (n, d) to (n,), in kT, and equilibrium samples (m, d) in order of time.
+
+        A `symmetry` of u, `Particles` or `Lattice`, is checked and then built into the map and the network.
+        """
         try:
             x = torch.as_tensor(samples).detach()
         except (TypeError, ValueError, RuntimeError) as error:
@@ -123,14 +136,16 @@ class State(ABC):
                 f"The samples must be floating-point numbers of shape (m, d), with d up to {MAX_DIMENSION}; "
                 f"these are {x.dtype} of shape {tuple(x.shape)}."
             )
-        if len(x) < (needed := max(MIN_SAMPLES, 4 * x.shape[1])):
+        if len(x) < (needed := max(MIN_SAMPLES, 0 if symmetry else 4 * x.shape[1])):
             raise InputError(
                 f"{len(x)} samples are too few to train on some and test on the rest. Give {needed} or more."
             )
         if not bool(x.isfinite().all()):
             raise InputError(f"Sample {int((~x.isfinite()).nonzero()[0, 0])} is not finite.")
         check_energy(u, x[:: len(x) // 32])
-        return FunctionState(_as_written(u), x.clone(), name)
+        if symmetry is not None:
+            check_symmetry(u, x[:: len(x) // 32], symmetry)
+        return FunctionState.of(_as_written(u), x.clone(), name, symmetry)
 
 
 def _simulated(global_parameters: object, timestep: object, **others: object) -> bool:
@@ -170,13 +185,23 @@ def _probed(values: Tensor) -> str:
 
 @dataclass(frozen=True, eq=False)
 class FunctionState(State):
+    """For `Particles`, the energy and the samples are in their free coordinates."""
+
     energy: Energy
     samples: Tensor
     name: str | None = None
+    symmetry: Symmetry | None = None
+
+    @staticmethod
+    def of(energy: Energy, x: Tensor, name: str | None, symmetry: Symmetry | None) -> "FunctionState":
+        if isinstance(symmetry, Particles):
+            return FunctionState(lambda q: energy(symmetry.full(q)), symmetry.free(x), name, symmetry)
+        return FunctionState(energy, x, name, symmetry)
 
     def identity(self) -> dict[str, str]:
         samples = digest(self.samples.double().cpu().numpy().tobytes())
-        return {"samples": samples, "energy": _probed(self.energy(self.samples[:: len(self.samples) // 4]))}
+        found = {"samples": samples, "energy": _probed(self.energy(self.samples[:: len(self.samples) // 4]))}
+        return found | ({"symmetry": repr(self.symmetry)} if self.symmetry else {})
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from numbers import Integral
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -22,9 +23,13 @@ class Particles:
     count: int
     dimensions: int = 3
 
+    MOST: ClassVar[int] = 500
+
     def __post_init__(self) -> None:
         if not (_whole(self.count, least=2) and _whole(self.dimensions, least=1)):
             raise InputError(f"Particles takes a count of 2 or more and the dimensions of space, not {self}.")
+        if self.count > self.MOST:
+            raise InputError(f"The limit is {self.MOST} particles, and this is {self.count:,}.")
 
     @property
     def size(self) -> int:
@@ -40,6 +45,14 @@ class Particles:
         q, root = q.reshape(-1, self.count - 1, self.dimensions), math.sqrt(self.count)
         last = q.sum(1, keepdim=True) / root
         return torch.cat([q - last / (root - 1), last], dim=1).flatten(1)
+
+    def averaged(self, matrix: Tensor) -> Tensor:
+        """A covariance of the free coordinates, averaged over the symmetry."""
+        return matrix.diagonal().mean() * torch.eye(len(matrix)).to(matrix)
+
+    def centre(self, mean: Tensor) -> Tensor:
+        """The same for their mean."""
+        return torch.zeros_like(mean)
 
     def images(self, x: Tensor) -> dict[str, Tensor]:
         """By name, copies of x (n, size) that must have its energies."""
@@ -63,6 +76,18 @@ class Lattice:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    def averaged(self, matrix: Tensor) -> Tensor:
+        """A covariance of the sites, averaged over all shifts."""
+        offsets = torch.zeros_like(matrix, dtype=torch.long)
+        sites = torch.unravel_index(torch.arange(self.size, device=matrix.device), self.shape)
+        for place, length in zip(sites, self.shape, strict=True):
+            offsets = offsets * length + (place[:, None] - place) % length
+        return matrix.gather(1, offsets.argsort(1)).mean(0)[offsets]
+
+    def centre(self, mean: Tensor) -> Tensor:
+        """The same for their mean."""
+        return mean.mean().expand_as(mean)
 
     def images(self, x: Tensor) -> dict[str, Tensor]:
         """By name, copies of x (n, size) that must have its energies."""

@@ -7,19 +7,21 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from feat.core.paths import Fields, GaussianKernels, walk
+from feat.core.paths import Fields, walk
 from feat.errors import InputError
 from feat.learning.circles import harmonics
 from feat.learning.interpolants import End, OneSided
 from feat.learning.maps import GaussianMap
-from feat.learning.networks import FieldNetwork
+from feat.learning.networks import network_for
+from feat.learning.schedules import Survey, Widths, curvature
 from feat.learning.torsions import TorsionModel
 from feat.states.space import Space
-from feat.transport.batches import draw, in_batches, tamed
+from feat.transport.batches import draw, in_batches, spread, tamed
 
 _EPSILON = 0.3
 _ORDERS = 3  # of the soft torsions' Fourier features
 _HINT_NORM = 10.0  # a hint saturates here, so that a clash cannot throw a path
+_PROBED = 256  # samples that a survey looks at; fewer where a symmetry makes each stand for many
 
 
 def _gaussian_energy(z: Tensor) -> Tensor:
@@ -38,12 +40,29 @@ class OneSidedTransport(nn.Module):
         super().__init__()
         self.space, self.steps = space, 0
         generator = torch.Generator().manual_seed(seed)
-        self.map = GaussianMap(q, space.periodic, soft)
+        self.map = GaussianMap(q, space.periodic, soft, space.symmetry).to(q.device)
         self.dim = len(self.map.stiff)
+        self.widths = Widths(torch.ones(1) if space.harmonic else self._fit_widths(q, generator))
+        self.hint_norm = nn.Buffer(torch.tensor(_HINT_NORM * (1 if space.harmonic else 3 * self.dim**0.5)))
         self.torsions = TorsionModel(q[:, self.map.soft], width, generator)
         features = 2 * _ORDERS * self.torsions.count + self.dim + 1
-        self.network = FieldNetwork(self.dim, features, OneSided.heads, width, depth, generator)
+        self.network = network_for(space.symmetry, self.dim, features, OneSided.heads, width, depth, generator)
+        self._survey: Survey | None = None
         self.to(q.device)
+
+    def _fit_widths(self, q: Tensor, generator: torch.Generator) -> Tensor:
+        """The wells' variances. Without a symmetry, the map is first turned onto the wells' own axes."""
+        angles, y = self.map.encode(spread(q, max(4096, 8 * self.dim)))
+        origin = self._given(angles)[0]
+
+        def score(y: Tensor) -> Tensor:
+            return in_batches(self._excess, origin, y.float()) - y
+
+        if self.space.symmetry:
+            return 1 / score(y).square().mean()[None]
+        stiffness, axes = torch.linalg.eigh(curvature(score, y, generator))
+        self.map.turn(axes)
+        return 1 / stiffness.clamp(min=1)
 
     @classmethod
     def restored(cls, space: Space, q: Tensor, stored: dict[str, Tensor]) -> "OneSidedTransport":
@@ -51,8 +70,10 @@ class OneSidedTransport(nn.Module):
         try:
             soft = torch.zeros_like(space.periodic)
             soft[stored["map.soft"]] = True
-            depth = sum(name.startswith("network.blocks") for name in stored) // 2
+            depth = len({name.split(".")[2] for name in stored if name.startswith("network.blocks")})
             module = cls(space, q, soft, len(stored["network.first.bias"]), depth, seed=0)
+            # Version 0.1 stored neither, and its networks were trained with these.
+            stored = {"widths.squares": module.widths.squares**0, "hint_norm": torch.tensor(_HINT_NORM)} | stored
             module.load_state_dict({name: stored[name] for name in module.state_dict()})
         except (KeyError, IndexError, RuntimeError) as error:
             raise InputError(f"The stored model does not fit this state or this version of feat: {error}") from error
@@ -66,12 +87,17 @@ class OneSidedTransport(nn.Module):
         twin.steps = 0
         return twin
 
+    def survey(self, q: Tensor, generator: torch.Generator) -> float:
+        """Fit the kernels and the time grid to the trained field. N steps then add this over N to the work's variance."""
+        symmetric = self.space.symmetry is not None
+        angles, y = self.map.encode(spread(q, _PROBED // (8 if symmetric else 1)))
+        self._survey = Survey.of(self.field(angles), y.float(), self.widths, symmetric, generator)
+        return 2 * self._survey.length**2
+
     def use_steps(self, steps: int) -> None:
-        times = torch.linspace(0, 1, steps + 1, dtype=torch.float64)
+        assert self._survey is not None
         self.steps = steps
-        self._kernels: list[GaussianKernels] = [
-            OneSided.kernels(grid, _EPSILON).to(self.map.soft.device) for grid in (times, times.flip(0))
-        ]
+        self._kernels = [kernels.to(self.map.soft.device) for kernels in self._survey.kernels(steps, _EPSILON)]
 
     def _excess(self, origin: Tensor, y: Tensor) -> Tensor:
         """∇ ln p(y) + y at fixed torsions; `origin` is q at y = 0."""
@@ -85,10 +111,12 @@ class OneSidedTransport(nn.Module):
 
     def _field(self, origin: Tensor, features: Tensor) -> Fields:
         def field(x: Tensor, t: Tensor) -> Tensor:
-            hint = self._excess(origin, x * (math.pi / 2 * t[:, None]).sin())
-            shrink = (1 + hint.square().sum(1, keepdim=True) / _HINT_NORM**2).rsqrt()
+            scale = self.widths.variance(t).rsqrt()
+            hint = self._excess(origin, x * OneSided.weights(t[:, None])[1]) * (self.widths.squares * scale)
+            shrink = (1 + hint.square().sum(1, keepdim=True) / self.hint_norm**2).rsqrt()
             hint = hint * shrink
-            return self.network(x, t, torch.cat([features, hint, 3 * (1 - shrink)], dim=1), hint)
+            inputs = torch.cat([features, hint, 3 * (1 - shrink)], dim=1)
+            return self.network(x, self.widths.clock(t), inputs, hint) * scale[:, None]
 
         return field
 
@@ -100,16 +128,23 @@ class OneSidedTransport(nn.Module):
         angles = q[:, self.map.soft].float()
         return lambda: -self.torsions.log_density(*draw(batch, generator, angles)).mean()
 
+    def training_times(self, u: Tensor) -> Tensor:
+        if self.space.harmonic:
+            return 1 - u**1.5  # detail appears late
+        if self.space.symmetry:
+            return self.widths.time(u)
+        return self.widths.time(u**1.5)
+
     def field_loss(self, q: Tensor, batch: int, generator: torch.Generator) -> Callable[[], Tensor]:
         angles, white = self.map.encode(q)
         samples, (origins, features) = white.float(), self._given(angles)
         excesses = in_batches(self._excess, origins, samples)
-        roughness = excesses.square().mean(0)
+        roughness = excesses.square().mean() if self.space.symmetry else excesses.square().mean(0)
 
         def loss() -> Tensor:
             y, excess, origin, feature = draw(batch, generator, samples, excesses, origins, features)
             z = torch.randn(y.shape, generator=generator, device=y.device)
-            t = 1 - torch.rand(batch, generator=generator, device=y.device) ** 1.5  # detail appears late
+            t = self.training_times(torch.rand(batch, generator=generator, device=y.device))
             x, target, scale = OneSided.example(End(y, excess, roughness), z, t)
             return (scale * self._field(origin, feature)(x, t) - target).square().sum((1, 2)).mean()
 
