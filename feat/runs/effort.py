@@ -9,7 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from feat.states.symmetry import Particles, Symmetry
+
 MAX_LEVEL = 3
+PILOT_SWITCHES = 96  # in each direction
+MAX_SWITCH_STEPS = 4000
+ANNEAL_VARIANCE = 3.0  # kT², that an anneal after a transport may add to the work
 RUNG_SPACING = 1.3  # of MBAR's ladder, in thermodynamic length; neighbours then swap about a third of the time
 
 
@@ -48,10 +53,18 @@ class Learning:
     depth: int
     steps: int
     rate: float
+    worth: float = 1.0  # how many samples of a batch one sample stands for, by symmetry
+
+    def batch(self, breadth: Breadth) -> int:
+        return math.ceil(breadth.batch / self.worth)
 
     @staticmethod
-    def of(dim: int, level: int, near_gaussian: bool) -> "Learning":
+    def of(dim: int, level: int, near_gaussian: bool, symmetry: Symmetry | None = None) -> "Learning":
         """`near_gaussian`: whether the field only has to correct vibrations, with no basins left to tell apart."""
+        if isinstance(symmetry, Particles):
+            return Learning(32 + 16 * level, 2 + level, 800 * 3**level, 8e-3, min(max(symmetry.count / 3.5, 4), 32))
+        if symmetry:
+            return Learning(16 * 2 ** (level // 2), 2 + level, 800 * 3**level, 8e-3, min(max(dim / 32, 2), 32))
         width = 64 if near_gaussian and dim <= 90 else 128 if dim <= 250 else 256
         steps = 3 * dim if near_gaussian else 600 + 6 * dim
         return Learning(width * 2 ** ((level + 1) // 2), 2 if near_gaussian else 3, steps * 3**level, 4e-3)
@@ -66,6 +79,17 @@ def path_steps(level: int, near_gaussian: bool) -> list[int]:
     return [2**k for k in range(2 if near_gaussian else 4, (6 if near_gaussian else 7) + (level + 1) // 2)]
 
 
+def balanced_steps(noise: float, left: float) -> int:
+    """Steps add `noise` / steps to the work's variance. It is wasteful to push that far below what the network `left`."""
+    return min(max(math.ceil(noise / min(max(left / 2, 0.4), 4.0)), 4), 1024)
+
+
+def warmth(left: float) -> float:
+    """The scale of the energy at which a network that `left` this variance should leave a workable one."""
+    return max(math.sqrt(8 / left), 0.1) if left > 12 else 1.0
+
+
+GAUSSIAN_OVERLAP = 0.97  # of the closed-form map alone, from which nothing is trained
 GOOD_OVERLAP = 0.8
 POOR_OVERLAP = 0.4  # below this, a better model is cheaper than many more paths
 

@@ -17,6 +17,7 @@ from feat.molecules.trajectory import write_frames
 from feat.report.page import render
 from feat.runs.outcome import Outcome
 from feat.states.state import MolecularState, State
+from feat.states.symmetry import Particles
 from feat.storage import atomic, write_atomic
 
 _PLOTTED_TORSIONS = 12
@@ -55,7 +56,8 @@ def write_outputs(folder: Path, states: Mapping[str, State], outcomes: Sequence[
             torsions[name] = _torsions(state, frames)
         else:
             with atomic(folder / "samples" / f"{stems[name]}.npy") as path:
-                np.save(path, frames.numpy())
+                symmetry = getattr(state, "symmetry", None)
+                np.save(path, (symmetry.full(frames) if isinstance(symmetry, Particles) else frames).numpy())
     for outcome in outcomes:
         stem = stems[outcome.leg.end]
         with atomic(folder / "works" / f"{stem}.npz") as path:

@@ -49,6 +49,8 @@ class Routes:
         self.job, self.names, self.seconds = job, list(job.states), Counter[str]()
         self._checkpoints, self._on_save, self._progress, self._stop = checkpoints, on_save, progress, Event()
         self._hurried = False
+        # A user's function need not be safe in threads, and neither a GPU nor OpenMM gains anything from them.
+        self._shareable = len(job.molecules) == len(job.states) and not any(s.potential for s in job.molecules.values())
         self._supplies = {} if job.simulated else {k: _supply(state, job.device) for k, state in job.states.items()}
 
     def run(self, deadline: float) -> tuple[Result, list[Outcome]]:
@@ -75,9 +77,7 @@ class Routes:
     ) -> list[Output]:
         """Do some work for each of these states, with stages of its own and a fair share of the time."""
         job = self.job
-        # A user's function need not be safe in threads, and neither a GPU nor OpenMM gains anything from them.
-        shareable = len(job.molecules) == len(job.states) and not any(s.potential for s in job.molecules.values())
-        workers = min(allocated_cores(), len(names)) if shareable and job.device.type == "cpu" else 1
+        workers = min(allocated_cores(), len(names)) if self._shareable and job.device.type == "cpu" else 1
 
         def one(place: int, name: str) -> Output:
             index, now = self.names.index(name), time.monotonic()
@@ -123,9 +123,20 @@ class Routes:
     def _legs(self, method: str, deadline: float, patience: float = math.inf) -> list[Outcome]:
         job, first, options = self.job, self.names[0], self.job.switching or Switching()
         absolute, one_sided = self._absolute(method), method == "transport" and not job.two_sided
-        target = job.target_error / (math.sqrt(2) if absolute and len(self.names) > 1 else 1)
+        shared = absolute and len(self.names) > 1  # whether each difference has the errors of two legs
+        first_error = job.target_error / math.sqrt(2) if shared else 0.0
 
         def leg(stages: Stages) -> Outcome:
+            """Legs that run in turn may use up what the first one left of the error."""
+            nonlocal first_error
+            is_first = shared and stages.name == first
+            target = job.target_error / math.sqrt(2) if is_first else math.sqrt(job.target_error**2 - first_error**2)
+            outcome = route(stages, target)
+            if is_first and not self._shareable and outcome.ending is Ending.DONE:
+                first_error = min(first_error, outcome.leg.estimate.error)
+            return outcome
+
+        def route(stages: Stages, target: float) -> Outcome:
             names = [stages.name] if one_sided or stages.name == first else [first, stages.name]
             if job.simulated:
                 return simulation_leg(stages, job.states[first], job.states[names[1]], names, target, job.device)  # type: ignore[arg-type]

@@ -21,6 +21,7 @@ from feat.sampling.starts import ChainStarts, DrawnStarts, Starts, StoredStarts
 from feat.states.models import ModelState
 from feat.states.space import FunctionSpace, MolecularSpace, Space
 from feat.states.state import FunctionState, MolecularState
+from feat.states.symmetry import Particles
 from feat.transport.batches import in_batches, spread
 
 _STRETCHES = 20  # a function's samples are cut into this many; two in every five are held out
@@ -133,7 +134,8 @@ class ModelSupply(Supply):
     def held_out(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Starts:
         if draw := self.state.draw:
             return DrawnStarts(partial(draw, self.breadth.batch // 2, generator))
-        starts = ChainStarts(self._equilibrated(stages, key, level, self.breadth.held_out_chains, generator))
+        chains = self.breadth.held_out_chains // (2 if isinstance(self.state.symmetry, Particles) else 1)  # slow paths
+        starts = ChainStarts(self._equilibrated(stages, key, level, chains, generator))
         starts.stride = _MODEL_STRIDE
         return starts
 

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from feat.errors import InputError
-from feat.runs import effort
+from feat.runs import effort, learners
 from feat.runs.options import Switching
 from feat.runs.outcome import Outcome
 from feat.runs.stages import Stages
 from feat.runs.stopping import collect
 from feat.runs.supply import MolecularSupply, Supply
-from feat.runs.transport import REFERENCE, learn_one_sided
+from feat.runs.transport import REFERENCE
 from feat.sampling.annealing import Annealing, Pilot
 from feat.sampling.bridges import between_functions, between_molecules
 from feat.sampling.collection import Collection, PairCollection, PopulationCollection
@@ -26,8 +26,7 @@ from feat.transport.appended import Appended
 from feat.transport.batches import spread
 from feat.transport.collecting import OneSidedCollection
 
-_PILOT_PATHS = 96
-_MAX_STEPS, _MAX_RUNGS = 4000, 80
+_MAX_RUNGS = 80
 
 
 class _Crossing:
@@ -42,19 +41,19 @@ class _Crossing:
             self.bridge = between_molecules(a.state, b.state, self.frames)
         else:
             self.bridge = between_functions(self.spaces, self.frames)
-        starts = [spread(x, _PILOT_PATHS) for x in self.frames]
+        starts = [spread(x, effort.PILOT_SWITCHES) for x in self.frames]
         self.pilot = Pilot(self.bridge, starts, "hmc" if kernel == "langevin" else kernel, self.generator)
         stages.complete("pilot", "pilot", self.pilot, share=1.0)
 
     def annealing(self, options: Switching, target: float) -> Annealing:
-        steps = min(self.pilot.steps(effort.work_variance(target)), _MAX_STEPS)
+        steps = min(self.pilot.steps(effort.work_variance(target)), effort.MAX_SWITCH_STEPS)
         schedule = self.pilot.schedule(options.steps or steps)
         return Annealing(self.bridge, *schedule, options.kernel, self.generator)
 
 
 def _langevin(crossing: _Crossing, options: Switching) -> tuple[Callable[[Tensor, int], Tensor], int]:
     bridge, shape = crossing.bridge, crossing.frames[0].shape[1:]
-    steps = options.steps or (100 if options.escort else min(crossing.pilot.steps(0.2), _MAX_STEPS))
+    steps = options.steps or (100 if options.escort else min(crossing.pilot.steps(0.2), effort.MAX_SWITCH_STEPS))
     times, sizes = crossing.pilot.schedule(steps)
     if options.escort:
         times = torch.linspace(0, 1, steps + 1, dtype=torch.float64)
@@ -102,8 +101,10 @@ def appended_leg(
 ) -> Outcome:
     """From the reference to the first state by a learned transport, and on to the second by switching."""
     crossing = _Crossing(stages, supplies, options.kernel)
-    model = learn_one_sided(stages, "level0", 0, supplies[:1], crossing.frames[:1], crossing.generator)
-    route = Appended(model.module, crossing.annealing(options, target), crossing.spaces[1])  # type: ignore[arg-type]
+    model = learners.one_sided(
+        learners.Lesson(stages, "level0", 0, supplies[:1], crossing.frames[:1], crossing.generator)
+    )
+    route = Appended(model.route, crossing.annealing(options, target), crossing.spaces[1])  # type: ignore[arg-type]
     starts = supplies[1].held_out(stages, "held-out", 0, crossing.generator)
     collection = OneSidedCollection(route, starts, 2, 1, crossing.generator)
     steps = len(route.annealing.weights) - 1

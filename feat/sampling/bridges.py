@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -70,6 +70,11 @@ def between_functions(spaces: Sequence[Space], frames: Sequence[Tensor]) -> Brid
     narrowest = float(scores.square().mean().rsqrt())
     step_size = 0.7 * min(narrowest, float(frames[0].std(0).max())) / frames[0].shape[1] ** 0.25
     return Bridge(Functions(spaces, frames[0].device), lambda lam: torch.stack([1 - lam, lam], 1), step_size=step_size)
+
+
+def cooling(space: Space, warmth: float, frames: Tensor) -> Bridge:
+    """u = warmth^(1 − λ) u"""
+    return replace(between_functions([space], [frames]), weights=lambda lam: warmth ** (1 - lam[:, None]))
 
 
 class _Blend(Potential):

@@ -90,9 +90,10 @@ class BurnIn(Task):
 
 
 class Production(Task):
-    """Run frozen moves, and keep the first rung's frames: one in every `stride` sweeps."""
+    """Keep the first rung's frames, one in every `stride` sweeps. They are exact only without `adaptation`."""
 
-    def __init__(self, replicas: Replicas, frames_per_chain: int, stride: int) -> None:
+    def __init__(self, replicas: Replicas, frames_per_chain: int, stride: int, adaptation: float = 0.0) -> None:
+        self._adaptation = adaptation
         self._per_slice = max(1, _sweeps_per_slice(replicas) // stride)
         super().__init__(-(-frames_per_chain // self._per_slice), replicas.generator)
         self.replicas, self.stride = replicas, stride
@@ -107,7 +108,7 @@ class Production(Task):
         return self.replicas.tensors() | {"frames": self.frames}
 
     def work(self, index: int) -> None:
-        self.replicas.adaptation.zero_()
+        self.replicas.adaptation.fill_(self._adaptation)
         for frame in self._frames[index * self._per_slice : (index + 1) * self._per_slice]:
             for _ in range(self.stride):
                 self.replicas.sweep()

@@ -97,3 +97,25 @@ class FunctionSpace:
         with torch.enable_grad():
             x = q.detach().to(self._like).requires_grad_()
             return -torch.autograd.grad(self._function(x).sum(), x)[0].to(q.device, torch.float32)
+
+
+class Tempered:
+    """A function's space, with its energy scaled by `warmth`."""
+
+    def __init__(self, space: Space, warmth: float) -> None:
+        self._space, self._warmth = space, warmth
+        self.periodic, self.capturable, self.symmetry = space.periodic, space.capturable, space.symmetry
+        self.harmonic = space.harmonic
+
+    def to_internal(self, x: Tensor) -> Tensor:
+        return self._space.to_internal(x)
+
+    def watched(self, x: Tensor) -> Tensor:
+        return self._space.watched(x)
+
+    def energy(self, q: Tensor) -> tuple[Tensor, Tensor]:
+        u, x = self._space.energy(q)
+        return self._warmth * u, x
+
+    def score(self, q: Tensor) -> Tensor:
+        return self._warmth * self._space.score(q)

@@ -13,7 +13,7 @@ from feat.transport.one_sided import OneSidedTransport
 class Appended:
     """The two paths make one, so their works add. `space` is the harder state's."""
 
-    def __init__(self, transport: OneSidedTransport, annealing: Annealing, space: Space) -> None:
+    def __init__(self, transport: "OneSidedTransport | Appended", annealing: Annealing, space: Space) -> None:
         self.transport, self.annealing, self.space = transport, annealing, copy.copy(space)
         self.space.capturable = False  # the annealing records its own graphs
 

@@ -31,7 +31,7 @@ class OneSidedCollection(Collection):
     ) -> None:
         """`counted` forward paths enter the estimate for each reverse one."""
         super().__init__([supply], [transport.space], generator)
-        self._offers = offers if supply.movable else 0
+        self._transport, self._offers = transport, offers if supply.movable else 0
         self._shape = ITERATIONS_PER_SLICE, self._offers + counted, len(supply.x)
         capturable = transport.space.capturable
         self._forward = Replayed(
@@ -47,10 +47,12 @@ class OneSidedCollection(Collection):
         reverse, frames = [], []
         for k in range(ITERATIONS_PER_SLICE):
             if supply.advance(index * ITERATIONS_PER_SLICE + k):
-                reverse.append(booked(self._reverse() - supply.own_surcharge()))
                 frames.append(supply.x.clone())
                 if self._offers:
+                    reverse.append(booked(self._reverse() - supply.own_surcharge()))
                     self._resample(reverse[-1], *(t[k, : self._offers] for t in (works, ends, surcharges)))
+        if frames and not self._offers:  # no chain waits for a path, so all can run at once
+            reverse = list(booked(self._transport.reverse_paths(torch.cat(frames), self.generator)).chunk(len(frames)))
         self._keep("forward", list(works[:, self._offers :].flatten(1)))
         self._keep("reverse", reverse)
         self._keep_frames(0, index, frames)

@@ -9,9 +9,10 @@ from feat.core.paths import walk
 from feat.learning.circles import Unrolling, harmonics
 from feat.learning.interpolants import End, TwoSided
 from feat.learning.maps import GaussianMap, soft_angles
-from feat.learning.networks import FieldNetwork
+from feat.learning.networks import network_for
 from feat.sampling.escorted import EscortedSwitch
 from feat.states.space import Space
+from feat.states.symmetry import Symmetry
 from feat.transport.batches import draw, in_batches, tamed
 
 _EPSILON = 0.1
@@ -21,10 +22,10 @@ _ORDERS = 3
 class _Side(nn.Module):
     """One state's closed-form map onto a line for every coordinate: its unrolled soft angles, then the rest."""
 
-    def __init__(self, space: Space, q: Tensor, soft: Tensor) -> None:
+    def __init__(self, space: Space, q: Tensor, soft: Tensor, symmetry: Symmetry | None) -> None:
         super().__init__()
         self.space = space
-        self.map = GaussianMap(q, space.periodic, soft)
+        self.map = GaussianMap(q, space.periodic, soft, symmetry)
         self.unrolling = Unrolling(q[:, self.map.soft])
         self.soft = len(self.map.soft)
 
@@ -52,14 +53,22 @@ class _Side(nn.Module):
 class TwoSidedTransport(nn.Module):
     """Each state is made nearly Gaussian by its own map; the network learns the way between the two images."""
 
-    def __init__(self, spaces: list[Space], samples: list[Tensor], width: int, depth: int, seed: int) -> None:
+    def __init__(
+        self,
+        spaces: list[Space],
+        samples: list[Tensor],
+        width: int,
+        depth: int,
+        seed: int,
+        symmetry: Symmetry | None = None,
+    ) -> None:
         super().__init__()
         soft = soft_angles(samples[0], spaces[0].periodic) | soft_angles(samples[1], spaces[1].periodic)
-        self.start, self.end = (_Side(space, q, soft) for space, q in zip(spaces, samples, strict=True))
+        self.start, self.end = (_Side(space, q, soft, symmetry) for space, q in zip(spaces, samples, strict=True))
         self.steps = 0
         self.escorted: tuple[float, bool] | None = None  # the arguments of `_switch`, if paths are to use it
         features, generator = 4 * _ORDERS * self.start.soft, torch.Generator().manual_seed(seed)
-        self.network = FieldNetwork(len(soft), features, TwoSided.heads, width, depth, generator)
+        self.network = network_for(symmetry, len(soft), features, TwoSided.heads, width, depth, generator)
         self.to(soft.device)
 
     def use_steps(self, steps: int) -> None:

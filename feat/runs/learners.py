@@ -1,0 +1,228 @@
+"""Trains one level's transport, and chooses the length of its paths."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from feat.core.task import derive_seed
+from feat.estimators.leg import analyze_leg
+from feat.learning.maps import soft_angles
+from feat.learning.training import Training
+from feat.runs import effort
+from feat.runs.options import Switching
+from feat.runs.stages import Stages
+from feat.runs.supply import Supply
+from feat.sampling.annealing import Annealing, Pilot
+from feat.sampling.bridges import cooling
+from feat.sampling.collection import Collection, PairCollection, booked
+from feat.sampling.replicas import Replicas
+from feat.sampling.stages import Production
+from feat.sampling.starts import Starts
+from feat.states.space import MolecularSpace, Space, Tempered
+from feat.transport.appended import Appended
+from feat.transport.batches import spread
+from feat.transport.collecting import OneSidedCollection
+from feat.transport.one_sided import OneSidedTransport
+from feat.transport.two_sided import TwoSidedTransport
+
+_STORED_FRAMES = 8192  # that go with a model, for its reuse
+_ESCORT_NOISE = 0.02
+_PILOT = 512  # paths in each direction
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What one level learns from: a supply and its frames for each state. `key` names the level's stages."""
+
+    stages: Stages
+    key: str
+    level: int
+    supplies: Sequence[Supply]
+    frames: Sequence[Tensor]
+    generator: torch.Generator
+
+    @property
+    def seed(self) -> int:
+        return derive_seed(self.stages.seed, self.key)
+
+    def seeded(self) -> torch.Generator:
+        return self.generator.manual_seed(self.seed)
+
+
+@dataclass
+class Model:
+    """A trained transport, as the loop over levels needs it."""
+
+    route: OneSidedTransport | Appended | TwoSidedTransport
+    tensors: dict[str, Tensor]
+    losses: np.ndarray | None
+    collection: Callable[[list[Starts]], Collection]
+    map_overlap: Callable[[list[Tensor]], float]
+    metrics: dict[str, Any]
+
+
+def _overlap(forward: Tensor, reverse: Tensor) -> float:
+    return analyze_leg(booked(forward).cpu().numpy(), booked(reverse).cpu().numpy(), escorted=True).overlap or 0.0
+
+
+def _choose_steps(
+    module: OneSidedTransport | TwoSidedTransport, candidates: list[int], pilot: Callable[[], float]
+) -> float:
+    """Give the module the fewest steps that make its overlap good, or else the most; return that overlap."""
+    for steps in candidates:
+        module.use_steps(steps)
+        if (overlap := pilot()) >= effort.GOOD_OVERLAP:
+            break
+    return overlap
+
+
+def _trial(lesson: Lesson, transport: OneSidedTransport, x: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    generator = lesson.seeded()
+    forward, _ = transport.forward_paths(count, generator)
+    return forward, transport.reverse_paths(spread(x, count).to(generator.device), generator)
+
+
+def _trained(
+    lesson: Lesson, key: str, space: Space, x: Tensor, start: OneSidedTransport | None = None
+) -> tuple[OneSidedTransport, np.ndarray | None]:
+    """A transport to the frames x, and its losses. Its network begins as that of `start`, if given."""
+    stages, generator, q = lesson.stages, lesson.generator, space.to_internal(x)
+    plan = effort.Learning.of(q.shape[1], lesson.level, space.harmonic, space.symmetry)
+    batch = plan.batch(lesson.supplies[0].breadth)
+    module = OneSidedTransport(space, q, soft_angles(q, space.periodic), plan.width, plan.depth, lesson.seed)
+    if not space.harmonic and _overlap(*_trial(lesson, module, x, _PILOT)) > effort.GAUSSIAN_OVERLAP:
+        return module, None
+    if start:
+        module.network.load_state_dict(start.network.state_dict())
+    if module.torsions.count > 1:
+        steps = effort.torsion_steps(module.torsions.count, lesson.level)
+        task = Training(module.torsions, module.torsion_loss(q, batch, generator), steps, plan.rate, generator)
+        stages.complete(f"{key}-torsions", "training (torsions)", task, share=0.1)
+    loss = module.field_loss(q, batch, generator)
+    training = Training(module.network, loss, plan.steps, plan.rate, generator, space.capturable)
+    stages.complete(f"{key}-field", "training", training, share=0.3)
+    return module, training.losses.cpu().numpy()
+
+
+def _balance_steps(lesson: Lesson, module: OneSidedTransport, x: Tensor) -> float:
+    """Give the module as many steps as its own noise deserves; return the variance that the network leaves."""
+    noise = module.survey(module.space.to_internal(x), lesson.seeded())
+    module.use_steps(steps := effort.balanced_steps(noise, math.inf))
+    works = _trial(lesson, module, x, _PILOT // (16 if module.space.symmetry else 2))
+    left = max(0.0, sum(float(booked(each).median()) for each in works) - noise / steps)
+    module.use_steps(effort.balanced_steps(noise, left))
+    return left
+
+
+def _warmed(lesson: Lesson, key: str, space: Space, x: Tensor, warmth: float) -> Tensor:
+    """Frames of the state with its energy scaled by `warmth`. They only train, so they need not be exact."""
+    bridge = cooling(space, warmth, x)
+    starts = spread(x, 4 * lesson.supplies[0].breadth.training_chains)[None]
+    replicas = Replicas(bridge.potential, bridge.rings, starts, torch.tensor(warmth), lesson.generator)
+    replicas.step_sizes.fill_(bridge.step_size or 0.0)
+    warming = Production(replicas, 45, 2, adaptation=0.2)
+    lesson.stages.complete(key, "sampling (warming)", warming, share=0.2)
+    return warming.frames[len(warming.frames) // 2 :].flatten(0, 1).to(x.dtype)
+
+
+def _function_transport(lesson: Lesson, space: Space, stored: dict[str, Tensor] | None) -> Model:
+    """Where the network leaves too much noise, as in a dense liquid, it aims at a warmer state instead, and each path
+    ends with a short anneal under the true energy."""
+    (cold,), warmth, losses = lesson.frames, 1.0, None
+    if stored:
+        if (warmth := float(stored.get("warmth", 1.0))) < 1:
+            x = _warmed(lesson, f"{lesson.key}-reused-frames", space, cold, warmth)
+        x, aim = (x, Tempered(space, warmth)) if warmth < 1 else (cold, space)
+        module = OneSidedTransport.restored(aim, aim.to_internal(x), stored)
+        _balance_steps(lesson, module, x)
+    else:
+        x, (module, losses) = cold, _trained(lesson, lesson.key, space, cold)
+        if losses is not None and (warmth := effort.warmth(_balance_steps(lesson, module, x))) < 1:
+            x = _warmed(lesson, f"{lesson.key}-warm-frames", space, cold, warmth)
+            module, losses = _trained(lesson, f"{lesson.key}-warm", Tempered(space, warmth), x, module)
+            _balance_steps(lesson, module, x)
+    route: OneSidedTransport | Appended = module
+    metrics: dict[str, Any] = {"path_steps": module.steps}
+    if warmth < 1:
+        bridge = cooling(space, warmth, cold)
+        pilot = Pilot(bridge, [spread(each, effort.PILOT_SWITCHES) for each in (x, cold)], "long", lesson.generator)
+        lesson.stages.complete(f"{lesson.key}-anneal-pilot", "pilot", pilot, share=1.0)
+        schedule = pilot.schedule(steps := min(pilot.steps(effort.ANNEAL_VARIANCE), effort.MAX_SWITCH_STEPS))
+        route = Appended(module, Annealing(bridge, *schedule, "long", lesson.generator), space)
+        metrics |= {"warmth": warmth, "anneal_steps": steps}
+    counted = 1 if lesson.supplies[0].renewable else 2
+    return Model(
+        route,
+        module.state_dict() | {"samples": spread(cold, _STORED_FRAMES), "warmth": torch.tensor(warmth)},
+        losses,
+        lambda starts: OneSidedCollection(route, starts[0], 0, counted, lesson.generator),
+        lambda held_out: _overlap(*_trial(lesson, module.closed_form(), held_out[0], 4 * _PILOT)) if warmth == 1 else 0,
+        metrics,
+    )
+
+
+def one_sided(lesson: Lesson, stored: dict[str, Tensor] | None = None) -> Model:
+    """Train a transport on the frames, or take the `stored` one."""
+    (supply,), (x,), generator = lesson.supplies, lesson.frames, lesson.generator
+    space = supply.space(x, stored and stored.get("chart"))  # type: ignore[arg-type]
+    if not isinstance(space, MolecularSpace):
+        return _function_transport(lesson, space, stored)
+    q = space.to_internal(x)
+    module, losses = (
+        (OneSidedTransport.restored(space, q, stored), None) if stored else _trained(lesson, lesson.key, space, x)
+    )
+    module.survey(q, lesson.seeded())
+    pilot = _choose_steps(
+        module, effort.path_steps(lesson.level, True), lambda: _overlap(*_trial(lesson, module, x, _PILOT))
+    )
+    offered, counted = (1, 1) if supply.thrifty else (effort.offers(pilot), 2)
+    return Model(
+        module,
+        module.state_dict() | {"chart": space.chart.rows, "samples": spread(x, _STORED_FRAMES)},
+        losses,
+        lambda starts: OneSidedCollection(module, starts[0], offered, counted, generator),
+        lambda held_out: _overlap(*_trial(lesson, module.closed_form(), held_out[0], 4 * _PILOT)),
+        {"path_steps": module.steps},
+    )
+
+
+def two_sided(lesson: Lesson, escorted: Switching | None) -> Model:
+    generator, frames = lesson.generator, lesson.frames
+    spaces = [supply.space(x) for supply, x in zip(lesson.supplies, frames, strict=True)]
+    samples = [space.to_internal(x) for space, x in zip(spaces, frames, strict=True)]
+    symmetry = spaces[0].symmetry if spaces[0].symmetry == spaces[1].symmetry else None
+    plan = effort.Learning.of(samples[0].shape[1], lesson.level, False, symmetry)
+    module = TwoSidedTransport(spaces, samples, plan.width, plan.depth, lesson.seed, symmetry)
+    loss = module.field_loss(samples, plan.batch(lesson.supplies[0].breadth), generator)
+    training = Training(module.network, loss, plan.steps, plan.rate, generator)
+    lesson.stages.complete(f"{lesson.key}-field", "training", training, share=0.4)
+
+    def overlap(frames: Sequence[Tensor], count: int) -> float:
+        lesson.seeded()
+        starts = [spread(x, count).to(generator.device) for x in frames]
+        return _overlap(module.paths(starts[0], 1, generator), module.paths(starts[1], -1, generator))
+
+    def map_overlap(held_out: list[Tensor]) -> float:
+        steps, module.steps = module.steps, 0
+        found, module.steps = overlap(held_out, 4 * _PILOT), steps
+        return found
+
+    candidates = effort.path_steps(lesson.level, near_gaussian=False)
+    if escorted:
+        module.escorted = _ESCORT_NOISE if escorted.noise is None else escorted.noise, escorted.form == "divergence"
+        candidates = [escorted.steps] if escorted.steps else candidates
+    _choose_steps(module, candidates, lambda: overlap(frames, _PILOT))
+    return Model(
+        module,
+        module.state_dict(),
+        training.losses.cpu().numpy(),
+        lambda starts: PairCollection(partial(module.paths, generator=generator), starts, spaces, generator),
+        map_overlap,
+        {"path_steps": module.steps},
+    )
