@@ -55,6 +55,27 @@ def walk(
         mean = onward.mean(n, x, values)
         y = mean + onward.noise[n] * torch.randn(x.shape, generator=generator, device=x.device, dtype=x.dtype)
         values = field(y, back.times[undo : undo + 1])
-        log_ratio += onward.log_density(n, y, mean) - back.log_density(undo, x, back.mean(undo, y, values))
+        log_ratio += _step_ratio(n, x, mean, y, values, onward, back)
         x = y
     return x, log_ratio
+
+
+def retrace(path: Tensor, values: Tensor, onward: GaussianKernels, back: GaussianKernels) -> Tensor:
+    """Each step's ln(onward) − ln(back), (N, n), along given paths (N + 1, n, d) with the fields (N + 1, n, k, d).
+
+    The paths need not come from these kernels. Summed over the steps it is what `walk` returns.
+    """
+    points, at = path.unbind(), values.unbind()
+    ratios = [
+        _step_ratio(n, points[n], onward.mean(n, points[n], at[n]), points[n + 1], at[n + 1], onward, back)
+        for n in range(len(onward.times))
+    ]
+    return torch.stack(ratios)
+
+
+def _step_ratio(
+    n: int, x: Tensor, mean: Tensor, y: Tensor, values: Tensor, onward: GaussianKernels, back: GaussianKernels
+) -> Tensor:
+    """Of step n from x to y; `mean` is the onward kernel's, and `values` are the fields at y."""
+    undo = len(onward.times) - 1 - n
+    return onward.log_density(n, y, mean) - back.log_density(undo, x, back.mean(undo, y, values))

@@ -42,6 +42,9 @@ AGREEMENT = 4.0  # errors by which a cross-check may differ from BAR
 CLOSURE = 3.0  # errors by which a cycle may miss zero
 LOST_WORK = 30.0  # kT above Δf, from which a path counts as having blown up
 NOTABLE_INEFFICIENCY = 2.0
+MISSED_MASS = Threshold(1 / 6, 1 / 2)  # one over the errors by which a sampler's missed share of the target moves ln Z
+BEYOND = 0.5  # kT past the lowest forward work, from which a reverse path counts as one that no forward path resembles
+UNSEEN = 0.001  # the share of a target that an error allows for even when no reverse path shows any to be missed
 PROFILE_ERROR = 0.4  # kT, from which a bin of a profile is left out
 
 _SIGN_ADVICE = (
@@ -182,6 +185,48 @@ def rushed_reason() -> Reason:
         "Sampling has not converged: max_minutes cut short the search for conformers, so the chains may all have "
         "missed one. Give at least three times as long.",
     )
+
+
+def weight_reasons(effective: float, count: int) -> list[Reason]:
+    """Judge a sampler by the effective number of its weighted samples."""
+    if (verdict := EFFECTIVE_WORKS.grade(effective)) == "reliable":
+        return []
+    text = (
+        f"The weights are too uneven: {count:,} samples are worth {effective:.3g}, and {EFFECTIVE_WORKS.trust:g} are "
+        "needed. Raise max_minutes, the steps of a path or the training steps, or try another method."
+    )
+    return [Reason(verdict, text)]
+
+
+def missed_mass_reasons(source: str, beyond: int, count: int, error: float) -> list[Reason]:
+    """Judge a sampler by the reverse paths whose work lies `beyond` every forward one. A few do so by chance."""
+    surely = max(math.sqrt(beyond) - 1, 0) ** 2 / count  # two standard deviations below the count
+    if (verdict := MISSED_MASS.grade(max(error, UNSEEN) / max(surely, 1e-12))) == "reliable":
+        return []
+    text = (
+        f"The sampler misses part of the target: {beyond / count:.1%} of {source} lie where none of its paths went, "
+        "so ln Z is too low. That is a dropped mode or a heavy tail. Give points in it as starts=, or try method=ais."
+    )
+    return [Reason(verdict if surely > 0.02 else "marginal", text)]
+
+
+def unsettled_reason(surveys: int) -> Reason:
+    return Reason(
+        "marginal",
+        f"Each of {surveys} independent searches found a part of the target that the earlier ones had missed, so more "
+        "may remain. Give points in every mode as starts=.",
+    )
+
+
+def short_survey_reason() -> Reason:
+    return Reason(
+        "marginal",
+        "max_minutes cut short the search for modes, so one may be missing. Give at least three times as long.",
+    )
+
+
+def no_time_reason() -> Reason:
+    return Reason("unreliable", "max_minutes ran out before any path was complete. Give at least three times as long.")
 
 
 def fits(p_value: float) -> bool:

@@ -1,0 +1,145 @@
+"""`sample` and `sample_spins`: from an energy alone to weighted samples and ln Z."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from feat.core.device import resolve_device
+from feat.errors import InputError
+from feat.molecules.kernel.launch import cuda_problem
+from feat.runs.job import MAX_ATOMS
+from feat.runs.sample_result import Draw
+from feat.runs.sample_run import Run
+from feat.runs.sample_setups import FunctionSetup, Method, MoleculeSetup, Setup, SpinSetup, require_whole
+from feat.runs.stages import Progress
+from feat.samplers.fitting import MAX_COMPONENTS
+from feat.samplers.mdns import ORDERS
+from feat.samplers.spins import SpinTarget
+from feat.samplers.target import FunctionTarget
+from feat.states.space import Energy
+from feat.states.state import MolecularState, State
+from feat.states.symmetry import Lattice, Particles, Symmetry
+
+MAX_DIMENSION = 1000
+MAX_SITES = 1024
+
+
+def sample(
+    u: Energy | State,
+    dim: int | None = None,
+    method: str = "ais",
+    *,
+    loss: str | None = None,
+    symmetry: Symmetry | None = None,
+    starts: Any = None,
+    samples: Any = None,
+    n: int | None = None,
+    target_error: float = 0.01,
+    max_minutes: float = 10.0,
+    steps: int | None = None,
+    training_steps: int | None = None,
+    components: int = MAX_COMPONENTS,
+    seed: int = 0,
+    device: str = "auto",
+    output: str | Path | None = None,
+    config: str | None = None,
+    progress: Progress | None = None,
+) -> Draw:
+    """Weighted samples of exp(−u), and ln Z = ln ∫ exp(−u) dx with its error and verdict.
+
+    Args:
+        u: a differentiable torch function from (n, dim) to (n,), in kT; or a molecule's `State`.
+        method: `ais`, `cmcd`, `nets`, `adjoint` or `asbs`.
+        loss: `log-variance` or `kl` for cmcd; `pinn` or `action-matching` for nets. The first is the default.
+        symmetry: `Particles` leaves out the centre of mass, and makes the networks equivariant.
+        starts: points (m, dim) that the search for modes sets out from, in place of the origin.
+        samples: true samples (m, dim), if some exist. They only check the result, by reverse paths.
+        n: the fewest samples to draw. By default 8,192, or fewer where paths are very long.
+        target_error: more are drawn until ln Z has this standard error,
+        max_minutes: or until this, which covers the whole run.
+        steps: of a path. By default trial paths choose them.
+        training_steps: in place of the method's default.
+        components: the most that the reference mixture may have.
+        seed: the same seed gives the same result on the same machine, if the clock shortens nothing.
+        output, device, config, progress: as in `free_energy`.
+    """
+    chosen, where = Method(method, loss, steps), resolve_device(device)
+    setup: Setup
+    if isinstance(u, State):
+        if any(value is not None for value in (dim, symmetry, starts, samples)):
+            raise InputError("dim, symmetry, starts and samples go with an energy function, not with a State.")
+        if where.type == "cuda" and (problem := cuda_problem()):
+            raise InputError(problem)
+        setup = MoleculeSetup(_molecule(u), chosen, where)
+    else:
+        size = _size(u, "dim", dim, symmetry, MAX_DIMENSION)
+        require_whole(MAX_COMPONENTS, components=components)
+        target = FunctionTarget(u, size, symmetry, _points("starts", starts, size), where)
+        setup = FunctionSetup(target, chosen, components, _points("samples", samples, size))
+    return Run(setup, method, n, training_steps, target_error, max_minutes, seed).start(output, config, progress)
+
+
+def sample_spins(
+    u: Energy,
+    sites: int | None = None,
+    *,
+    symmetry: Lattice | None = None,
+    order: str = "random",
+    n: int | None = None,
+    target_error: float = 0.01,
+    max_minutes: float = 10.0,
+    training_steps: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    output: str | Path | None = None,
+    config: str | None = None,
+    progress: Progress | None = None,
+) -> Draw:
+    """Weighted samples of ±1 spins and ln Σ exp(−u), by the masked diffusion sampler. The rest is as in `sample`.
+
+    Args:
+        u: a torch function from spins (n, sites), as floating-point numbers, to (n,) in kT. It needs no gradient.
+        symmetry: a `Lattice`, if no shift of it changes the energy. All sites then share one network.
+        order: in which the spins are revealed: `random`, or `rows`, which is by their index.
+    """
+    if order not in ORDERS or isinstance(symmetry, Particles):
+        raise InputError(f"Spins take the order {' or '.join(ORDERS)}, and no symmetry but a Lattice.")
+    target = SpinTarget(u, _size(u, "sites", sites, symmetry, MAX_SITES), symmetry, resolve_device(device))
+    run = Run(SpinSetup(target, order), "mdns", n, training_steps, target_error, max_minutes, seed)
+    return run.start(output, config, progress)
+
+
+def _size(u: object, name: str, size: int | None, symmetry: object, most: int) -> int:
+    if not callable(u):
+        raise InputError(f"The energy must be a function of a batch of points, not a {type(u).__name__}.")
+    if not (symmetry is None or isinstance(symmetry, Particles | Lattice)):
+        raise InputError(f"symmetry must be a feat.Particles or a feat.Lattice, not {symmetry!r}.")
+    size = symmetry.size if size is None and symmetry else size
+    if size is None:
+        raise InputError(f"Give {name}=, the length of one row of the energy's argument.")
+    require_whole(most, **{name: size})
+    if symmetry and symmetry.size != size:
+        raise InputError(f"{symmetry} has {symmetry.size} coordinates, but {name} is {size}.")
+    return int(size)
+
+
+def _points(name: str, given: Any, size: int) -> Tensor | None:
+    if given is None:
+        return None
+    try:
+        x = torch.atleast_2d(torch.as_tensor(given).detach()).float()
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{name} must be an array of numbers of shape (m, {size}): {error}") from error
+    if x.shape[1:] != (size,) or not len(x) or not bool(x.isfinite().all()):
+        raise InputError(f"{name} must be finite and of shape (m, {size}); these have the shape {tuple(x.shape)}.")
+    return x
+
+
+def _molecule(state: State) -> MolecularState:
+    if not isinstance(state, MolecularState) or state.potential:
+        raise InputError("sample takes a function, or one molecule under its own force field. Use free_energy.")
+    if not 3 <= (atoms := len(state.molecule.positions)) <= MAX_ATOMS["transport"]:
+        raise InputError(f"sample serves molecules of 3 to {MAX_ATOMS['transport']} atoms, and this one has {atoms}.")
+    return state

@@ -1,0 +1,131 @@
+"""The course that every sampler's run takes: set up, train, tune, then fresh paths under frozen parameters."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from pathlib import Path
+from threading import Event
+
+import numpy as np
+import torch
+
+from feat.core.device import default_dtype
+from feat.errors import InputError
+from feat.estimators import verdict as policy
+from feat.estimators.result import Result, StateResult, from_legs
+from feat.report.page import render
+from feat.runs import folder as run_folder
+from feat.runs.sample_result import Draw
+from feat.runs.sample_setups import Setup, require_whole
+from feat.runs.stages import Progress, Stages
+from feat.samplers.judging import judged
+from feat.samplers.sampler import Draws, Rehearsal, Returns, Sampler, Trials
+from feat.samplers.target import OutOfTime
+from feat.storage import write_atomic
+from feat.transport.batches import spread
+
+_MAX_NUMBERS = 2**27  # in all of the samples together
+
+
+@dataclass(frozen=True)
+class Run:
+    """See `sample` for the settings."""
+
+    setup: Setup
+    method: str
+    n: int | None
+    training_steps: int | None
+    target_error: float
+    max_minutes: float
+    seed: int
+
+    def __post_init__(self) -> None:
+        require_whole(_MAX_NUMBERS // self.setup.target.dim, n=self.n)
+        require_whole(10_000_000, training_steps=self.training_steps)
+        for name, value in (("target_error", self.target_error), ("max_minutes", self.max_minutes)):
+            if not (isinstance(value, Real) and 0 < value < math.inf):
+                raise InputError(f"{name} must be a number above zero, not {value!r}.")
+        if not isinstance(self.seed, Integral):
+            raise InputError(f"seed must be a whole number, not {self.seed!r}.")
+
+    def start(self, output: str | Path | None, config: str | None, progress: Progress | None) -> Draw:
+        if output is None:
+            return self._timed(None, progress)
+        own = {"method": self.method, "seed": int(self.seed), "n": self.n, "training_steps": self.training_steps}
+        with run_folder.held(Path(output), {"states": [self.setup.name]} | own | self.setup.identity()) as folder:
+            result = folder.stored_result(self.target_error, self.max_minutes)
+            if result and (draw := Draw.stored(folder.path, result)):
+                return draw
+            limits = {"target_error": float(self.target_error), "max_minutes": float(self.max_minutes)}
+            with folder.running(**limits, device=self.setup.target.device.type):
+                if config is not None:
+                    write_atomic(folder.path / "config.yaml", config)
+                return self._timed(folder, progress)
+
+    def _timed(self, folder: run_folder.RunFolder | None, progress: Progress | None) -> Draw:
+        setup, began = self.setup, time.monotonic() - (folder.earlier_seconds if folder else 0.0)
+        setup.target.deadline = began + 60 * self.max_minutes
+        saves = folder and folder.path / "stages" / setup.target.device.type
+        stages = Stages(
+            setup.name, int(self.seed), saves, setup.target.deadline, Event(), progress or (lambda *_: None)
+        )
+        stages.on_save = folder.note if folder else stages.on_save
+        losses: dict[str, np.ndarray] = {}
+        with default_dtype(torch.float32):
+            try:
+                draw = self._drawn(stages, losses)
+            except OutOfTime:
+                draw = self._nothing()
+        metrics = setup.metrics | draw.result.metrics | {"log_z": draw.log_z, "energy_calls": setup.target.calls}
+        seconds = {"total": time.monotonic() - began, **stages.seconds}
+        draw = replace(draw, result=replace(draw.result, metrics=metrics, seconds=seconds))
+        if folder:
+            draw.save(folder.path)
+            write_atomic(folder.path / "report.html", render(draw.result, title=setup.name, training=losses))
+            run_folder.write_json(folder.path / run_folder.RESULT, draw.to_dict())
+        return draw
+
+    def _trained(self, sampler: Sampler, stages: Stages, generator: torch.Generator) -> tuple[np.ndarray, list[str]]:
+        """Train and tune; return the losses, and any note on how that went."""
+        untrained = {name: p.detach().clone() for name, p in sampler.named_parameters()}
+        losses = np.zeros(0)
+        if untrained:
+            training = Rehearsal(sampler, self.training_steps or sampler.training_steps, generator)
+            stages.complete("training", "training", training, share=0.6)
+            losses = training.losses.cpu().numpy()
+        trials = Trials(sampler, untrained, 0.6 * stages.remaining, generator)
+        stages.complete("trials", "paths (trials)", trials, share=1.0)
+        notes = ["max_minutes shortened the work, so this seed may not give the same again."] * stages.hurried
+        if trials.harm > 0:
+            notes.append("Training diverged or made the paths worse, so its network was dropped for the untrained one.")
+        return losses, notes
+
+    def _drawn(self, stages: Stages, losses: dict[str, np.ndarray]) -> Draw:
+        setup, generator = self.setup, torch.Generator(self.setup.target.device)
+        sampler = setup.sampler(stages, generator).to(generator.device)
+        curve, notes = self._trained(sampler, stages, generator)
+        losses |= {setup.name: curve} if np.isfinite(curve).any() else {}
+        reverse = {}
+        for k, (name, x) in enumerate(setup.witnesses.items()):
+            returns = Returns(sampler, spread(x, sampler.batch), generator)
+            stages.complete(f"reverse-{k}", "paths (reverse)", returns, share=0.2)
+            reverse[name] = returns.works.numpy()
+        draws = Draws(
+            sampler, self.n or 4 * sampler.batch, self.target_error, _MAX_NUMBERS // setup.target.dim, generator
+        )
+        stages.complete(f"forward-{self.target_error:g}", "paths", draws, share=1.0)
+        if not (found := draws.tensors()):
+            raise OutOfTime
+        leg = judged(found["works"].numpy(), reverse, setup.name)
+        settings = {"method": self.method, "target_error": self.target_error, "kT_kj_mol": setup.kt}
+        result = from_legs([setup.name], [leg], absolute=True, doubts={setup.name: setup.doubts}, **settings)  # type: ignore[arg-type]
+        metrics = {"ess": leg.forward.ess / leg.forward.count, "steps": sampler.steps}
+        return Draw(replace(result, notes=notes, metrics=metrics), setup.configurations(found["ends"]), -found["works"])
+
+    def _nothing(self) -> Draw:
+        reasons = [policy.no_time_reason().text]
+        states = {self.setup.name: StateResult(None, None, "unreliable", reasons)}
+        result = Result(self.method, None, None, "unreliable", reasons, states=states, metrics={"ess": 0.0})
+        result = replace(result, target_error=self.target_error, target_reached=False)
+        return Draw(result, torch.zeros(0, self.setup.target.dim), torch.zeros(0, dtype=torch.float64))

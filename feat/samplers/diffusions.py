@@ -1,0 +1,101 @@
+"""What the learned samplers share: Gaussian kernels in a reference's white coordinates, steered by a network."""
+
+import math
+from abc import abstractmethod
+
+import torch
+from torch import Tensor, nn
+
+from feat.core.paths import Fields, GaussianKernels, walk
+from feat.estimators.exponential import exponential_average
+from feat.learning.networks import network_for
+from feat.samplers.references import Isotropic, Reference, gaussian_energy
+from feat.samplers.sampler import Sampler, Trials, dissipation
+from feat.samplers.tempering import Schedule
+from feat.transport.batches import draw
+
+_MOST_STEPS = 1024
+_GAIN = 0.04  # kT of mean work that doubling the steps must save
+
+
+def clipped(force: Tensor, limit: Tensor | float) -> Tensor:
+    """Rows no longer than `limit`. The kernels use what was clipped, so this can cost variance but never bias."""
+    force = force.clamp(-1e15, 1e15)
+    return force * (limit / (force.norm(dim=-1, keepdim=True) + 1e-20)).clamp(max=1)
+
+
+def network(reference: Reference, heads: int, hinted: bool, generator: torch.Generator) -> nn.Module:
+    """A network of z, the time, and the label's features followed by the hint if there is one."""
+    symmetry = reference.target.symmetry if isinstance(reference, Isotropic) else None
+    width, depth = (16, 1) if symmetry else (64 if reference.dim + reference.features <= 16 else 128, 2)
+    features = reference.features + hinted * reference.dim
+    return network_for(symmetry, reference.dim, features, heads, width, depth, generator)
+
+
+class Diffusion(Sampler):
+    """`known` holds the survey's samples. Reverse paths from them keep every mode in the training data."""
+
+    start_variance = 1.0
+
+    def __init__(self, reference: Reference, schedule: Schedule, known: Tensor, loss: str, steps: int | None) -> None:
+        super().__init__()
+        self.reference, self.schedule, self.loss, self._known, self._fixed = reference, schedule, loss, known, steps
+        self._steps = nn.Buffer(torch.tensor(steps or min(64, 16 * math.ceil(schedule.length / 4))))
+
+    @property
+    def steps(self) -> int:  # type: ignore[override]
+        return int(self._steps)
+
+    @property
+    def batch(self) -> int:  # type: ignore[override]
+        return max(256, min(2048, 2**23 // (self.steps * self.reference.dim)))
+
+    @abstractmethod
+    def kernels(self) -> list[GaussianKernels]:
+        """Forward and backward."""
+
+    @abstractmethod
+    def field(self, labels: Tensor) -> Fields: ...
+
+    def starts(self, n: int, direction: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """z and labels from the prior, or for the way back from the known samples."""
+        if direction < 0:
+            return self.reference.encode(*draw(n, generator, self._known), generator)
+        z, labels = self.reference.draw(n, generator)
+        return math.sqrt(self.start_variance) * z, labels
+
+    def work(self, first: Tensor, last: Tensor, phi: Tensor, log_ratio: Tensor) -> Tensor:
+        """Of a forward path; `phi` is Φ at its last point."""
+        return phi + gaussian_energy(last) - gaussian_energy(first, self.start_variance) + log_ratio
+
+    @torch.no_grad()
+    def forward_paths(self, n: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        (first, labels), (onward, back) = self.starts(n, 1, generator), self.kernels()
+        last, log_ratio = walk(first, self.field(labels), onward, back, generator)
+        works = self.work(first, last, self.reference.excess(labels)(last)[0], log_ratio)
+        return works.nan_to_num(math.inf, math.inf, math.inf), self.reference.decode(last.nan_to_num(0, 0, 0), labels)
+
+    @torch.no_grad()
+    def reverse_paths(self, x: Tensor, generator: torch.Generator) -> Tensor:
+        (last, labels), (back, onward) = self.reference.encode(x, generator), self.kernels()
+        first, log_ratio = walk(last, self.field(labels), onward, back, generator)
+        works = -self.work(first, last, self.reference.excess(labels)(last)[0], -log_ratio)
+        return works.nan_to_num(math.inf, math.inf, math.inf)
+
+    def adjust(self, trials: Trials) -> Tensor:
+        """Choose any other settings for these steps, and return trial works under them."""
+        return trials.works()
+
+    def tune(self, trials: Trials) -> None:
+        """Double the steps for as long as that pays."""
+        works = self.adjust(trials)
+        while not self._fixed and self.steps < _MOST_STEPS and trials.affordable(2) == 2:
+            if exponential_average(works.cpu().numpy()).ess > 0.99 * len(works):
+                return
+            before = {name: buffer.clone() for name, buffer in self.named_buffers(recurse=False)}
+            self._steps *= 2
+            finer = self.adjust(trials)
+            if dissipation(finer) > dissipation(works) - _GAIN:
+                self.load_state_dict(before, strict=False)
+                return
+            works = finer

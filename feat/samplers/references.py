@@ -1,0 +1,129 @@
+"""Normalised densities q that stand close to a target, and in whose coordinates the samplers work.
+
+A reference draws a label and a standard Gaussian z, and the point x is affine in z. Given the label, the target is
+then N(z) exp(−Φ) with the excess energy Φ = u(x) + ln q(x), and E_q[exp(−Φ)] = Z.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from feat.learning.circles import harmonics
+from feat.learning.maps import GaussianMap
+from feat.learning.torsions import TorsionModel
+from feat.samplers.target import Target
+
+Excess = Callable[[Tensor], tuple[Tensor, Tensor]]
+"""White points z (n, d) to Φ (n,) in float64, and the force −∇Φ (n, d)."""
+
+_ORDERS = 3  # of the torsions' Fourier features
+
+
+def gaussian_energy(z: Tensor, variance: float = 1.0) -> Tensor:
+    """−ln N(z; 0, variance), in float64."""
+    return z.square().sum(1, dtype=torch.float64) / (2 * variance) + z.shape[1] * math.log(2 * math.pi * variance) / 2
+
+
+class Reference(ABC):
+    """Labels are rows of float32. Networks see them as `features` numbers."""
+
+    target: Target
+    dim: int  # of z
+    features: int
+    ambiguous = False  # whether a point may have several labels
+
+    @abstractmethod
+    def labels(self, n: int, generator: torch.Generator, even: bool = False) -> Tensor:
+        """Independent labels; with `even`, as nearly in their proportions as can be."""
+
+    @abstractmethod
+    def describe(self, labels: Tensor) -> Tensor:
+        """(n, features)"""
+
+    @abstractmethod
+    def decode(self, z: Tensor, labels: Tensor) -> Tensor:
+        """The points x."""
+
+    @abstractmethod
+    def encode(self, x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """z, and labels drawn from their law given x."""
+
+    @abstractmethod
+    def excess(self, labels: Tensor) -> Excess: ...
+
+    def draw(self, n: int, generator: torch.Generator, even: bool = False) -> tuple[Tensor, Tensor]:
+        z = torch.randn(n, self.dim, generator=generator, device=generator.device)
+        return z, self.labels(n, generator, even)
+
+
+class Isotropic(Reference):
+    """A round Gaussian about the origin, which has every symmetry that identical particles have."""
+
+    features = 0
+
+    def __init__(self, target: Target, x: Tensor) -> None:
+        self.target, self.dim, self.width = target, target.dim, float(x.square().mean(1).median().sqrt())
+
+    def __str__(self) -> str:
+        return f"a round Gaussian of width {self.width:.3g}"
+
+    def labels(self, n: int, generator: torch.Generator, even: bool = False) -> Tensor:
+        return torch.zeros(n, 0, device=generator.device)
+
+    def describe(self, labels: Tensor) -> Tensor:
+        return labels
+
+    def decode(self, z: Tensor, labels: Tensor) -> Tensor:
+        return self.width * z
+
+    def encode(self, x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        return x / self.width, self.labels(len(x), generator)
+
+    def excess(self, labels: Tensor) -> Excess:
+        def excess(z: Tensor) -> tuple[Tensor, Tensor]:
+            u, score = self.target(self.width * z)
+            return u - gaussian_energy(z) - self.dim * math.log(self.width), z.add(score, alpha=self.width)
+
+        return excess
+
+
+class Torsional(Reference):
+    """A molecule's soft torsions, from their own exact density, and a Gaussian for the rest given them.
+
+    A label holds the torsions and then their log density.
+    """
+
+    def __init__(self, target: Target, gaussian: GaussianMap, torsions: TorsionModel) -> None:
+        self.target, self._map, self._torsions = target, gaussian, torsions
+        self.dim, self.features = len(gaussian.stiff), 2 * _ORDERS * torsions.count
+
+    def __str__(self) -> str:
+        return f"{self._torsions.count} soft torsions and a Gaussian in {self.dim} stiff coordinates"
+
+    def labels(self, n: int, generator: torch.Generator, even: bool = False) -> Tensor:
+        angles, log_density = self._torsions.sample(n, generator)
+        return torch.cat([angles, log_density[:, None]], dim=1).float()
+
+    def describe(self, labels: Tensor) -> Tensor:
+        return harmonics(labels[:, :-1], _ORDERS)
+
+    def decode(self, z: Tensor, labels: Tensor) -> Tensor:
+        return self._map.decode(labels[:, :-1].double(), z.double())[0]
+
+    @torch.no_grad()
+    def encode(self, x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        angles, z = self._map.encode(x)
+        return z.float(), torch.cat([angles, self._torsions.log_density(angles)[:, None]], dim=1).float()
+
+    def excess(self, labels: Tensor) -> Excess:
+        angles, log_density = labels[:, :-1].double(), labels[:, -1].double()
+
+        def excess(z: Tensor) -> tuple[Tensor, Tensor]:
+            q, log_det = self._map.decode(angles, z.double())
+            u, score = self.target(q)
+            return u + log_density - gaussian_energy(z) - log_det, torch.addmm(z, score, self._map.jacobian.T)
+
+        return excess

@@ -1,0 +1,157 @@
+"""What every method offers, and the tasks that train it, tune it and draw from it."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from feat.core.task import Task
+from feat.estimators import verdict as policy
+from feat.estimators.exponential import exponential_average
+from feat.learning.training import Training
+from feat.samplers.target import OutOfTime
+
+Loss = Callable[[], Tensor]
+
+_MOST = 64  # times the samples asked for: no more paths are drawn, whatever their error
+
+
+class Sampler(nn.Module, ABC):
+    """Paths from a normalised start to a target, whose works obey E[exp(−W)] = Z whatever its parameters are."""
+
+    losses: tuple[str, ...] = ()  # that it can train on, the default first
+    training_steps, rate = 0, 3e-3
+    steps: int  # of a path
+    batch: int  # how many paths to draw at once
+
+    @abstractmethod
+    def forward_paths(self, n: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """The works of n independent paths in float64, and their ends."""
+
+    @abstractmethod
+    def reverse_paths(self, x: Tensor, generator: torch.Generator) -> Tensor:
+        """The works of paths from the points x back to the start."""
+
+    def objective(self, progress: float, generator: torch.Generator) -> Loss:
+        """Draw fresh training data, and return a loss that takes a batch of it at each call."""
+        raise NotImplementedError
+
+    def prepare(self, generator: torch.Generator) -> None:
+        """Choose the settings to train under, which are buffers."""
+
+    def tune(self, trials: "Trials") -> None:
+        """Choose the settings to draw under."""
+
+
+class Rehearsal(Training):
+    """Each slice trains on paths of its own, so no buffer has to be saved."""
+
+    def __init__(self, sampler: Sampler, steps: int, generator: torch.Generator) -> None:
+        super().__init__(sampler, lambda: self._current(), steps, sampler.rate, generator, capturable=False)
+        self._sampler = sampler
+
+    def tensors(self) -> dict[str, Tensor]:
+        return super().tensors() | dict(self._sampler.state_dict())
+
+    def work(self, index: int) -> None:
+        if index == 0:
+            self._sampler.prepare(self.generator)
+        self._current: Loss = self._sampler.objective(max(index / self.slices, self._pace), self.generator)
+        super().work(index)
+
+
+def dissipation(works: Tensor) -> float:
+    """The mean work, which is −ln Z plus the paths' KL divergence. A lost path counts as 10 kT above the median."""
+    return float(works.clamp(max=float(works.median()) + 10).mean().nan_to_num(math.inf, math.inf))
+
+
+class Trials(Task):
+    """Trial paths, none of which enters the estimate. A network that does worse than the `untrained` one is dropped."""
+
+    def __init__(
+        self, sampler: Sampler, untrained: dict[str, Tensor], seconds: float, generator: torch.Generator
+    ) -> None:
+        super().__init__(1, generator)
+        self._sampler, self._untrained, self._seconds, self._took = sampler, untrained, seconds, 0.0
+        self.harm = torch.zeros((), dtype=torch.float64)  # what training added to the mean work
+
+    def tensors(self) -> dict[str, Tensor]:
+        return dict(self._sampler.state_dict()) | {"harm": self.harm}
+
+    def works(self) -> Tensor:
+        began, count = time.monotonic(), max(128, self._sampler.batch // 4)
+        works, _ = self._sampler.forward_paths(count, self.generator)
+        self._took = (time.monotonic() - began) / count
+        return works
+
+    def affordable(self, factor: float) -> float:
+        """As much of this lengthening of the last trial's paths as leaves time for a thousand of them."""
+        if (limit := self._seconds / (1000 * self._took + 1e-9)) < factor:
+            self.hurried = True
+        return min(factor, max(limit, 1.0))
+
+    def work(self, index: int) -> None:
+        if self._untrained:
+            trained = {name: p.detach().clone() for name, p in self._sampler.named_parameters()}
+            after = dissipation(self.works())
+            self._sampler.load_state_dict(self._untrained, strict=False)
+            works = self.works()
+            noise = float(works.clamp(max=float(works.median()) + 10).std()) / math.sqrt(len(works))
+            if after <= dissipation(works) + 4 * noise + 0.05:
+                self._sampler.load_state_dict(trained, strict=False)
+            else:
+                self.harm.fill_(after - dissipation(works))
+        self._sampler.tune(self)
+
+
+class Draws(Task):
+    """Fresh paths under frozen parameters: at least `n`, and then until their weights give `error`."""
+
+    def __init__(self, sampler: Sampler, n: int, error: float, room: int, generator: torch.Generator) -> None:
+        self._sampler, self._n, self._error, self._batch = sampler, n, error, min(sampler.batch, n)
+        super().__init__(math.ceil(min(max(_MOST * n, 16 / error**2), room) / self._batch), generator)
+        self._works: list[Tensor] = []
+        self._ends: list[Tensor] = []
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {"works": torch.cat(self._works), "ends": torch.cat(self._ends)} if self._works else {}
+
+    def restore(self, saved: dict[str, Tensor]) -> None:
+        if "works" in saved:
+            self._works, self._ends = [saved["works"]], [saved["ends"]]
+
+    def work(self, index: int) -> None:
+        try:
+            works, ends = self._sampler.forward_paths(self._batch, self.generator)
+        except OutOfTime:
+            self.slices, self.hurried = index + 1, True
+            return
+        self._works.append(works.cpu())
+        self._ends.append(ends.cpu())
+        average = exponential_average(torch.cat(self._works).numpy())
+        enough = average.ess >= 1.2 * policy.EFFECTIVE_WORKS.trust and average.error <= 0.9 * self._error
+        if enough and (index + 1) * self._batch >= self._n:
+            self.slices = index + 1
+
+
+class Returns(Task):
+    """Reverse paths from the points x."""
+
+    def __init__(self, sampler: Sampler, x: Tensor, generator: torch.Generator) -> None:
+        self._sampler, self._chunks = sampler, x.split(sampler.batch)
+        super().__init__(len(self._chunks), generator)
+        self._works = torch.zeros(len(x), dtype=torch.float64)
+
+    @property
+    def works(self) -> Tensor:
+        return self._works[: self.done * len(self._chunks[0])]
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {"works": self._works}
+
+    def work(self, index: int) -> None:
+        works = self._sampler.reverse_paths(self._chunks[index], self.generator)
+        self._works.split(len(self._chunks[0]))[index].copy_(works)

@@ -1,0 +1,165 @@
+"""Finds a target's place, scale and modes from its energy alone, and leaves rough samples of it.
+
+Scouts fall in from many distances and are never resampled, so a narrow mode is found as easily as a wide one with the
+same basin. A mixture is fitted to them. Annealing from that mixture then gives each mode its weight.
+"""
+
+import torch
+from torch import Tensor
+
+from feat.core.potential import Point, Potential
+from feat.core.resampling import systematic
+from feat.core.task import Task
+from feat.errors import InputError
+from feat.samplers.fitting import fit_mixture
+from feat.samplers.references import Isotropic, Reference
+from feat.samplers.target import WALL, FunctionTarget
+from feat.samplers.tempering import Population, Tempered
+from feat.sampling.bridges import NO_RINGS
+from feat.sampling.replicas import Replicas
+from feat.states.symmetry import Particles
+from feat.transport.batches import draw, spread
+
+_WAVES = 4  # of scouts; each but the first sets out from where the earlier ones came to rest
+_SNAPSHOTS = 4  # of the last population
+_RUNAWAY = 1e12
+
+
+class _Plain(Potential):
+    capturable = floating = False
+    exponents = (1.0,)
+
+    def __init__(self, target: FunctionTarget) -> None:
+        self._target, self.device = target, target.device
+
+    def evaluate(self, x: Tensor, weights: Tensor | None = None) -> tuple[Point, Tensor]:
+        u, score = self._target(x)
+        return Point(x, u.clamp(max=WALL)[:, None], x.new_zeros(len(x))), score
+
+
+class _Scouts(Replicas):
+    """Each has a rung to itself, and so a step size that follows its own surroundings. That is not exact sampling."""
+
+    def _swap(self, ladder: Tensor, parity: int) -> None:
+        pass
+
+    @classmethod
+    def settled(cls, potential: Potential, x: Tensor, sizes: Tensor, moves: int, rng: torch.Generator) -> "_Scouts":
+        scouts = cls(potential, NO_RINGS, x[:, None], torch.tensor(1.0), rng)
+        scouts.step_sizes.copy_(sizes)
+        move = scouts.sweeper(8)
+        for done in range(moves):
+            scouts.adaptation.fill_(2.0 if done < moves / 2 else 0.7)
+            move()
+        return scouts
+
+
+def walker_count(target: FunctionTarget) -> int:
+    """A mixture needs many samples, and the one width of a round Gaussian few."""
+    return max(128, min(2048, 2**15 // target.dim)) if isinstance(target.symmetry, Particles) else 4096
+
+
+class Survey(Task):
+    """With `known` samples it only anneals, which weighs the modes of several surveys against one another."""
+
+    def __init__(
+        self, target: FunctionTarget, components: int, generator: torch.Generator, known: Tensor | None = None
+    ) -> None:
+        self._target, self._components, count = target, components, walker_count(target)
+        self.flexible = not isinstance(target.symmetry, Particles)  # whether the reference is a mixture
+        relaxations, annealings = (3, 3) if self.flexible else (0, 1)
+        self._plan = [self._scout] * _WAVES + [self._relax] * relaxations if known is None else []
+        self._plan += [self._anneal] * annealings
+        super().__init__(len(self._plan), generator)
+        self._x = torch.zeros(count, target.dim, device=target.device) if known is None else spread(known, count)
+        self._u = self._x.new_full((count,), WALL if known is None else 0.0, dtype=torch.float64)
+        self._sizes = self._x.new_ones(count)
+        self.samples = self._x.new_zeros(_SNAPSHOTS * count, target.dim)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {"x": self._x, "u": self._u, "sizes": self._sizes, "samples": self.samples}
+
+    def hurry(self, used: float) -> None:
+        if used >= 1 and self.done < self.slices - 1:
+            self.done, self.hurried = self.slices - 1, True
+
+    def work(self, index: int) -> None:
+        self._plan[index](index)
+
+    def fitted(self, x: Tensor, polish: bool = False) -> Reference:
+        if not self.flexible:
+            return Isotropic(self._target, x)
+        return fit_mixture(self._target, x, self._components, self.generator, polish)
+
+    def _promising(self) -> Tensor:
+        """The rows that a mode's entropy could still make count, and no fewer than the lower half."""
+        if not bool((inside := self._u < WALL).any()):
+            raise InputError("No point of finite energy was found. Give starts=, some points at which it is finite.")
+        u = self._u[inside]
+        if float(u.min()) < -_RUNAWAY or float(self._x[inside].abs().amax(1).median()) > _RUNAWAY:
+            raise improper()
+        return (self._u <= torch.maximum(u.min() + 30 + 6 * self._target.dim, u.median())).nonzero()[:, 0]
+
+    def _scout(self, wave: int) -> None:
+        count, generator = len(self._x) // _WAVES, self.generator
+        if wave:
+            rows = self._promising()
+            centres, widths = draw(count, generator, self._x[rows], 10 * self._sizes[rows])
+        else:
+            centres, widths = draw(count, generator, self._target.starts)[0], self._x.new_ones(count)
+        scales = widths * torch.logspace(-1, 2, count, device=widths.device)
+        x = centres + scales[:, None] * torch.randn(centres.shape, generator=generator, device=generator.device)
+        scouts = _Scouts.settled(_Plain(self._target), x, 0.1 * scales.minimum(widths), 40, generator)
+        rows = slice(wave * count, (wave + 1) * count)
+        self._x[rows], self._u[rows], self._sizes[rows] = scouts.point.x, scouts.point.parts[:, 0], scouts.step_sizes
+
+    def _relax(self, index: int) -> None:
+        """Go on falling, now in each cluster's own shape, and with more copies of the small clusters."""
+        x = self._x[self._promising()]
+        reference = self.fitted(x)
+        z, labels = reference.encode(x, self.generator)
+        _, cluster, sizes = labels.unique(dim=0, return_inverse=True, return_counts=True)
+        odds = torch.nn.functional.pad(sizes[cluster].double().rsqrt(), (0, len(self._x) - len(x)))
+        parents = systematic(odds[None] / odds.sum(), self.generator)[0].clamp(max=len(x) - 1)
+        potential, starts = Tempered(reference, soft=False), torch.cat([z, labels], dim=1)[parents]
+        scouts = _Scouts.settled(potential, starts, torch.tensor(0.3), 12, self.generator)
+        self._x.copy_(potential.positions(scouts))
+        self._u.copy_(self._target(self._x, score=False)[0].clamp(max=WALL))
+
+    def _anneal(self, index: int) -> None:
+        reference = self.fitted(self._x[self._promising()])
+        population = Population(reference, len(self._x), self.generator).anneal()
+        population.roam(1 + round(10 * min(population.length, 1.0)))
+        for snapshot in self.samples.chunk(_SNAPSHOTS) if index == self.slices - 1 else ():
+            population.roam(1 if self.flexible else 2)
+            snapshot.copy_(population.x)
+        self._x.copy_(population.x)
+        self._u.copy_(torch.where(population.replicas.point.parts[:, 1] < WALL, 0.0, WALL))
+
+
+def improper() -> InputError:
+    return InputError(
+        "The energy does not confine its samples: it stays level or falls along some direction, so Z is infinite. "
+        "If it ignores a shift of all particles, give symmetry=feat.Particles(...); otherwise add a restraint."
+    )
+
+
+def require_confined(target: FunctionTarget, x: Tensor) -> None:
+    """Raise InputError if the energy stays level far along the direction in which the samples x feel least force."""
+    x = spread(x, max(512, 2 * target.dim))
+    (u, score), widths = target(x), x.std(0)
+    pull = (score * widths).double()
+    pull /= pull.norm(dim=1, keepdim=True) + 1e-30
+    direction = torch.linalg.eigh(pull.T @ pull)[1][:, 0].float() * widths
+    if any(float((target(x + sign * 100 * direction, score=False)[0] - u).median()) < 1 for sign in (1, -1)):
+        raise improper()
+
+
+def uncovered(reference: Reference, own: Tensor, others: Tensor, generator: torch.Generator) -> float:
+    """The share of `others` at which the reference falls further short of the target than at any of its `own`."""
+
+    def excess(x: Tensor) -> Tensor:
+        z, labels = reference.encode(spread(x, 4096), generator)
+        return reference.excess(labels)(z)[0]
+
+    return float((excess(others) < excess(own).min() - 1).double().mean())

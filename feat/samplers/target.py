@@ -1,0 +1,147 @@
+"""The energy that a sampler is aimed at: checked, counted, and under a deadline."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor
+
+from feat.core.device import default_dtype
+from feat.errors import InputError
+from feat.states.contract import check_energy
+from feat.states.space import Energy, Space
+from feat.states.symmetry import Particles, Symmetry
+
+WALL = 1e30  # kT: an energy from here up has no weight
+_PROBES = 256
+
+
+class OutOfTime(Exception):
+    """The energy was called after the deadline."""
+
+
+class Counted:
+    """Counts the points at which an energy is evaluated."""
+
+    def __init__(self, dim: int, device: torch.device) -> None:
+        self.dim, self.device, self.calls, self.deadline = dim, device, 0, math.inf
+
+    def count(self, x: Tensor) -> None:
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
+        self.calls += len(x)
+
+
+class Target(Counted, ABC):
+    """An energy of `dim` free coordinates."""
+
+    symmetry: Symmetry | None = None
+
+    @abstractmethod
+    def raw(self, x: Tensor, score: bool) -> tuple[Tensor, Tensor]:
+        """u and, if asked for, −∇u."""
+
+    @abstractmethod
+    def configuration(self, x: Tensor) -> Tensor:
+        """The points as the user knows them."""
+
+    def __call__(self, x: Tensor, score: bool = True) -> tuple[Tensor, Tensor]:
+        """u in float64 and −∇u in float32. A search reaches points where any formula overflows; NaN counts as +inf."""
+        self.count(x)
+        u, pull = self.raw(x, score)
+        return u.double().nan_to_num(math.inf, math.inf, math.inf), pull.float().nan_to_num(0.0, 0.0, 0.0)
+
+    def require_defined(self, x: Tensor) -> None:
+        """Raise InputError if the energy is NaN or −inf at any of these points, which are nothing out of the way."""
+        self.count(x)
+        u, _ = self.raw(x, False)
+        if bool((bad := ~(u > -math.inf)).any()):
+            point = [round(value, 4) for value in self.configuration(x[bad][:1]).flatten()[:8].tolist()]
+            raise InputError(
+                f"The energy is {float(u[bad][0])} at {point}. Make it return +inf wherever the state has no weight."
+            )
+
+
+class SpaceTarget(Target):
+    """A molecule in its internal coordinates."""
+
+    def __init__(self, space: Space) -> None:
+        super().__init__(len(space.periodic), space.periodic.device)
+        self.space = space
+
+    def raw(self, x: Tensor, score: bool) -> tuple[Tensor, Tensor]:
+        return self.space.energy(x)[0], self.space.score(x) if score else x
+
+    def configuration(self, x: Tensor) -> Tensor:
+        return self.space.energy(x)[1]
+
+
+def in_its_precision(energy: Energy, probe: Tensor) -> Energy:
+    """`energy`, called under today's default dtype, on points of a dtype that it accepts; checked for its shape."""
+    default, errors = torch.get_default_dtype(), []
+    for dtype in dict.fromkeys((default, torch.float64, torch.float32)):
+        try:
+            u = energy(probe.to(dtype))
+        except Exception as error:
+            errors.append(error)
+            continue
+        if not isinstance(u, Tensor) or u.shape != (len(probe),):
+            got = f"shape {tuple(u.shape)}" if isinstance(u, Tensor) else f"a {type(u).__name__}"
+            raise InputError(
+                f"The energy must return a torch tensor with one value for each row: for a batch of shape "
+                f"{tuple(probe.shape)} that is shape ({len(probe)},), but it returned {got}."
+            )
+        return default_dtype(default)(lambda x, dtype=dtype: energy(x.to(dtype)))  # type: ignore[misc]
+    raise InputError(f"The energy fails on a batch of shape {tuple(probe.shape)}: {errors[0]!r}") from errors[0]
+
+
+class FunctionTarget(Target):
+    """A torch function. The centre of mass of `Particles` is left out of the coordinates."""
+
+    def __init__(
+        self, energy: Energy, size: int, symmetry: Symmetry | None, starts: Tensor | None, device: torch.device
+    ) -> None:
+        self._particles = symmetry if isinstance(symmetry, Particles) else None
+        super().__init__(size - (self._particles.dimensions if self._particles else 0), device)
+        generator = torch.Generator().manual_seed(0)
+        probes = torch.randn(_PROBES, self.dim, generator=generator, dtype=torch.float32).to(device)
+        self.symmetry, self.starts = symmetry, torch.zeros_like(probes[:1]) if starts is None else self.free(starts)
+        if starts is not None:
+            probes = self.starts[torch.arange(_PROBES) % len(starts)] + 0.01 * probes
+        self._energy = in_its_precision(energy, self.configuration(probes[: _PROBES // 8 + (size == _PROBES // 8)]))
+        self.require_defined(probes)
+        self.fingerprint = " ".join(f"{value:.4g}" for value in self.raw(probes[:4], False)[0].tolist())
+        self._check(probes)
+
+    def _check(self, probes: Tensor) -> None:
+        """Test the gradient and the symmetry at the lowest of the probes, which are spread over several scales."""
+        scales = torch.logspace(-1, 1, 5, device=self.device)[:, None, None]
+        probes = torch.cat([probes, (probes * scales).flatten(0, 1)])
+        u, _ = self(probes, score=False)
+        lowest = u.argsort()[:64]
+        if len(lowest := lowest[u[lowest] < WALL]) < 8:
+            raise InputError(
+                "The energy is infinite at nearly all points tried. Give starts=, some points at which it is finite."
+            )
+        x = self.configuration(probes[lowest])
+        check_energy(self._energy, x)
+        for name, image in self.symmetry.images(x).items() if self.symmetry else ():
+            change = (self._energy(image).detach() - u[lowest]).abs() / (1 + u[lowest].abs())
+            if not change.median() < 1e-3:
+                raise InputError(f"The energy does not have the symmetry {self.symmetry}: it changes when {name}.")
+
+    def free(self, x: Tensor) -> Tensor:
+        x = x.to(self.device, torch.float32)
+        return self._particles.free(x) if self._particles else x
+
+    def configuration(self, x: Tensor) -> Tensor:
+        return self._particles.full(x) if self._particles else x
+
+    def raw(self, x: Tensor, score: bool) -> tuple[Tensor, Tensor]:
+        if not score:
+            return self._energy(self.configuration(x.detach())).detach(), x
+        with torch.enable_grad():
+            full = self.configuration(x.detach()).requires_grad_()
+            u = self._energy(full)
+            return u.detach(), -self.free(torch.autograd.grad(u.sum(), full)[0])

@@ -1,0 +1,192 @@
+"""The family N(z) exp(−λΦ) from a reference to its target: exact moves within it, and a schedule through it."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from feat.core.potential import Point, Potential
+from feat.core.resampling import systematic
+from feat.core.task import Task
+from feat.samplers.references import Reference
+from feat.samplers.target import WALL
+from feat.sampling.bridges import NO_RINGS
+from feat.sampling.replicas import Replicas
+
+LEAPFROG_STEPS = 8  # at most
+_DURATION = 1.4  # of a trajectory: near a quarter period of the reference, after which z is forgotten
+_KEPT = 0.9  # the share of the effective sample size that one step in λ keeps
+_SHORT = 3.0  # a long step over a short one
+_KICK, _CORE = 1.2, 3.5  # changes of velocity in one step: the most that is applied, and one that is left out
+_MAX_STEPS = 2000
+_KNOTS = 256
+
+
+class Tempered(Potential):
+    """Its parts are |z|²/2 and Φ. A replica is z followed by its label, which trajectories leave alone."""
+
+    capturable = floating = False
+    exponents = (1.0, 1.0)
+
+    def __init__(self, reference: Reference, soft: bool = True) -> None:
+        self.reference, self.device, self._soft = reference, reference.target.device, soft
+
+    def split(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return x[:, : self.reference.dim], x[:, self.reference.dim :]
+
+    @staticmethod
+    def _point(z: Tensor, labels: Tensor, phi: Tensor) -> Point:
+        parts = torch.stack([z.square().sum(1, dtype=torch.float64) / 2, phi.clamp(max=WALL)], dim=1)
+        return Point(torch.cat([z, labels], dim=1), parts, z.new_zeros(len(z)))
+
+    def evaluate(self, x: Tensor, weights: Tensor | None = None) -> tuple[Point, Tensor]:
+        z, labels = self.split(x)
+        phi, force = self.reference.excess(labels)(z)
+        return self._point(z, labels, phi), (force if weights is None else weights[:, 1:] * force) - z
+
+    def leapfrog(self, x: Tensor, v: Tensor, weights: Tensor, size: Tensor, steps: int) -> tuple[Point, Tensor]:
+        """It stops short of `steps` once the typical replica has run for `_DURATION`."""
+        (z, labels), (v, idle), size = self.split(x), self.split(v), size.clamp(max=_DURATION)[:, None]
+        excess, pull = self.reference.excess(labels), size * weights[:, 1:]
+        steps = min(steps, math.ceil(_DURATION / max(float(size.median()), 1e-9) - 0.3))
+        for step in range(steps + 1):
+            phi, force = excess(z)
+            share = 1 if 0 < step < steps else 0.5
+            v = v.add(self._softened(pull * force).addcmul_(size, z, value=-1), alpha=share)
+            z = torch.addcmul(z, size, v) if step < steps else z
+        return self._point(z, labels, phi), torch.cat([v, idle], dim=1)
+
+    def _softened(self, kick: Tensor) -> Tensor:
+        """Trajectories pass through a hard core that they would otherwise stick to. Any force leaves them exact."""
+        return kick.clamp(-_KICK, _KICK).mul_(kick.abs() < _CORE) if self._soft else kick
+
+    def positions(self, replicas: Replicas) -> Tensor:
+        return self.reference.decode(*self.split(replicas.point.x))
+
+    def relabel(self, replicas: Replicas) -> None:
+        """A Gibbs move. A label's law given x is the same at every λ, and Φ does not depend on it."""
+        if self.reference.ambiguous:
+            new = self.reference.encode(self.positions(replicas), replicas.generator)
+            for tensor, value in zip(replicas.point, self._point(*new, replicas.point.parts[:, 1]), strict=True):
+                tensor.copy_(value)
+
+
+class Population:
+    """Sequential Monte Carlo from the reference to the target, in steps that each lose the same share of the weight."""
+
+    def __init__(self, reference: Reference, count: int, generator: torch.Generator) -> None:
+        self.potential, self.generator = Tempered(reference), generator
+        starts = torch.cat(reference.draw(count, generator, even=True), dim=1)
+        self.replicas = Replicas(self.potential, NO_RINGS, starts[None], torch.tensor([1.0, 0.0]), generator)
+        self.replicas.step_sizes.fill_(reference.dim**-0.25)
+        self.replicas.adaptation.fill_(0.8)
+        self._sweep = self.replicas.sweeper(LEAPFROG_STEPS)
+        self.history: list[tuple[float, ...]] = []  # λ, the length of the step to it, the step size, and a typical Φ
+
+    @property
+    def x(self) -> Tensor:
+        return self.potential.positions(self.replicas)
+
+    def move(self, sweeps: int) -> None:
+        for _ in range(sweeps):
+            self.potential.relabel(self.replicas)
+            self._sweep()
+            self.replicas.step_sizes.clamp_(max=1.0)
+
+    def roam(self, rounds: int) -> None:
+        """Moves with long and short steps in turn, which reach into tails and necks that the reference lacks."""
+        replicas, adaptation = self.replicas, float(self.replicas.adaptation)
+        for _ in range(rounds):
+            self.move(2)
+            replicas.step_sizes /= _SHORT
+            replicas.adaptation.zero_()
+            self.move(1)
+            replicas.step_sizes *= _SHORT
+            replicas.adaptation.fill_(adaptation)
+
+    @property
+    def length(self) -> float:
+        return sum(row[1] for row in self.history)
+
+    def anneal(self) -> "Population":
+        replicas, lam, log_weights = self.replicas, 0.0, torch.zeros_like(self.replicas.point.parts[:, 1])
+        self._note(0.0, 0.0)
+        while lam < 1:
+            phi = replicas.point.parts[:, 1]
+            step, kept = _next_step(phi, log_weights, 1 - lam)
+            lam = 1.0 if step >= 1 - lam or len(self.history) >= _MAX_STEPS else lam + step
+            log_weights = log_weights - (lam - self.history[-1][0]) * (phi - phi.min())
+            weights = log_weights.softmax(0)
+            if lam == 1 or weights.square().sum() > 1.5 / len(weights):
+                parents = systematic(weights[None], self.generator)[0]
+                for tensor in replicas.point:
+                    tensor.copy_(tensor[parents])
+                log_weights.zero_()
+            replicas.weights[0, 1] = lam
+            for _ in range(5):  # until the step size has caught up
+                before = float(replicas.step_sizes)
+                self.move(1)
+                if abs(math.log(float(replicas.step_sizes) / before)) < 0.06:
+                    break
+            self._note(lam, math.sqrt(max(-math.log(kept), 1e-8)))
+        return self
+
+    def _note(self, lam: float, length: float) -> None:
+        typical = self.replicas.point.parts[:, 1].median()
+        self.history.append((lam, length, float(self.replicas.step_sizes), float(typical)))
+
+
+def _next_step(phi: Tensor, log_weights: Tensor, most: float) -> tuple[float, float]:
+    """The longest step in λ that keeps `_KEPT` of the effective sample size, walls aside, and the share it keeps."""
+    inside = (phi < WALL) | (phi.min() >= WALL)
+    phi, weights = (phi[inside] - phi.min()), log_weights[inside].softmax(0)
+    step = most
+    for factor in (16.0, 2**0.125):  # a coarse search, and then a fine one below the last failure
+        steps = step * factor ** -torch.arange(33, device=phi.device, dtype=phi.dtype)
+        odds = (-steps[:, None] * phi).clamp_(min=-60).exp_()
+        kept = (odds @ weights).square() / (odds.square() @ weights)
+        first = min(int((~(kept >= _KEPT)).sum()), 32)
+        step = float(steps[max(first - 1, 0)])
+    return float(steps[first]), max(float(kept[first].nan_to_num(0.0)), 1e-3)
+
+
+class Schedule(Task):
+    """λ against a time t in which the thermodynamic length grows evenly, measured on one annealed population."""
+
+    def __init__(self, reference: Reference, walkers: int, generator: torch.Generator) -> None:
+        super().__init__(1, generator)
+        self._reference, self._walkers = reference, walkers
+        self._table = torch.zeros(3, _KNOTS, dtype=torch.float64)  # ln λ, the step size and a typical Φ
+        self._length = torch.zeros((), dtype=torch.float64)
+        self._log_times = np.log(np.arange(1, _KNOTS + 1) / _KNOTS)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {"table": self._table, "length": self._length}
+
+    @property
+    def length(self) -> float:
+        """n steps with perfect mixing leave the work a variance of length² / n."""
+        return float(self._length)
+
+    def work(self, index: int) -> None:
+        population = Population(self._reference, self._walkers, self.generator).anneal()
+        lam, lengths, sizes, typical = np.array(population.history).T
+        times, knots = lengths.cumsum() / lengths.sum(), np.exp(self._log_times)
+        log_lam = _power_law(self._log_times, np.log(times[1:]), np.log(lam[1:]))
+        rows = [log_lam, np.interp(knots, times[1:], sizes[1:]), np.interp(knots, times, typical)]
+        self._table.copy_(torch.as_tensor(np.stack(rows)))
+        self._length.fill_(lengths.sum())
+
+    def grid(self, steps: int) -> tuple[Tensor, ...]:
+        """λ, a leapfrog step size and a typical Φ at `steps` + 1 even times, in float64."""
+        log_times, (log_lam, *rest) = np.log(np.arange(steps + 1).clip(min=0.5) / steps), self._table.numpy()
+        lam = np.exp(_power_law(log_times, self._log_times, log_lam))
+        lam[0], lam[-1] = 0.0, 1.0
+        return tuple(map(torch.as_tensor, [lam, *(np.interp(log_times, self._log_times, row) for row in rest)]))
+
+
+def _power_law(at: np.ndarray, log_times: np.ndarray, log_lam: np.ndarray) -> np.ndarray:
+    """Interpolate between logs, and go on towards t = 0 with the first slope. Hard cores make λ ∝ t⁴ or so there."""
+    slope = (log_lam[1] - log_lam[0]) / (log_times[1] - log_times[0]) if len(log_lam) > 1 else 1.0
+    return np.interp(at, log_times, log_lam) + np.clip(slope, 1, 6) * np.minimum(at - log_times[0], 0)
