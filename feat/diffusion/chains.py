@@ -1,0 +1,97 @@
+"""Markov chains on a learned energy. They show the depths that it gives the modes, which denoising does not."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from feat.core.device import default_dtype
+from feat.core.potential import Point, Potential
+from feat.diffusion import inputs
+from feat.diffusion.model import Model, together
+from feat.diffusion.networks import Network
+from feat.diffusion.training import warned
+from feat.errors import InputError
+from feat.estimators import particles
+from feat.estimators.estimate import Verdict
+from feat.estimators.verdict import judge
+from feat.sampling.replicas import Replicas
+
+_LEAPFROG = 6
+_MAX_RUNGS = 32
+
+
+@dataclass(frozen=True)
+class Chains:
+    """`between` is the largest share of any coordinate's variance that lies between chains, or between their halves."""
+
+    samples: Tensor
+    between: float
+    verdict: Verdict
+    reasons: list[str]
+
+
+class _Learned(Potential):
+    """The energy at zero noise. Every periodic coordinate is a rotor that can turn with any other."""
+
+    exponents, capturable, floating = (1.0,), False, False
+
+    def __init__(self, network: Network) -> None:
+        self._network, self.device = network, network.mean.device
+        self.rotors = np.zeros((len(network.angles), 2), np.int32)
+
+    def evaluate(self, x: Tensor, weights: Tensor | None = None) -> tuple[Point, Tensor]:
+        u, score = self._network.energy_and_score(x, x.new_zeros(1), x[:, :0])
+        return Point(x, u.detach()[:, None], x.new_zeros(len(x))), score if weights is None else weights * score
+
+    def turn(self, x: Tensor, rotors: Tensor, directions: Tensor) -> Point:
+        x = x.index_add(1, self._network.angles[rotors], torch.atan2(directions[:, 1::2], directions[:, ::2]))
+        return Point(x, self._network.energy(x, x.new_zeros(1), x[:, :0])[:, None], x.new_zeros(len(x)))
+
+
+def _between(frames: Tensor, periodic: Tensor) -> float:
+    features = torch.cat([frames[..., ~periodic], frames[..., periodic].cos(), frames[..., periodic].sin()], dim=2)
+    early, late = (half.mean((0, 1)) for half in features.chunk(2))
+    return float(((features.mean(0).var(0) + (early - late) ** 2) / features.flatten(0, 1).var(0)).max())
+
+
+@torch.no_grad()
+@default_dtype(torch.float32)
+def mcmc(
+    model: Model, n: int = 4000, seed: int = 0, *, chains: int = 64, sweeps: int = 600, rungs: int | None = None
+) -> Chains:
+    """n samples of the energy that a model of kind `energy` has learned, by Hamiltonian Monte Carlo.
+
+    The chains start from denoised samples, and the first third of the sweeps is left out. They cross between modes by
+    turns of the periodic coordinates or, if there are none, by exchanges along a ladder of `rungs` temperatures.
+    """
+    network = together([model])[0][0].base
+    if model.controls or not isinstance(network, Network) or network.shape.kind != "energy":
+        raise InputError("This model has no learned energy. Train one with kind='energy'.")
+    chains, sweeps = inputs.count(chains, "chains", 4, 4096), inputs.count(sweeps, "sweeps", 12, 10**6)
+    burn_in, generator = sweeps // 3, inputs.seeded(seed, "mcmc", model.device)
+    n = inputs.count(n, "n (at most two thirds of chains × sweeps)", 1, chains * (sweeps - burn_in))
+    inputs.count(chains * sweeps, "chains × sweeps", 1, 10 * inputs.MAX_NUMBERS // model.dim)
+    hottest = min(4 * model.schedule.width**2 / float(model.reference.variance.max()), 1.0)
+    if rungs is None:
+        rungs = 1 if len(network.angles) else min(1 + math.ceil(-math.log(hottest) * model.dim**0.5 / 1.6), _MAX_RUNGS)
+    rungs = inputs.count(rungs, "rungs", 1, _MAX_RUNGS)
+    starts = model.draw(rungs * chains, 64, generator)[0].view(rungs, chains, -1)
+    replicas = Replicas(_Learned(network), np.zeros((0, 0, 3), np.int64), starts, torch.ones(()), generator)
+    replicas.scales.copy_(hottest ** torch.linspace(0, 1, rungs))
+    replicas.step_sizes.copy_(model.schedule.width * replicas.scales.rsqrt() / 2)
+    sweep, frames = replicas.sweeper(_LEAPFROG), []
+    for index in range(sweeps):
+        replicas.adaptation.fill_(0.2 * max(1 - index / burn_in, 0))
+        sweep()
+        if index >= burn_in:
+            frames.append(replicas.rung().x.clone())
+    table = torch.stack(frames)
+    between = _between(table, model.reference.periodic)
+    kept = table.transpose(0, 1).flatten(0, 1)[torch.linspace(0, chains * len(table) - 1, n).long()]
+    reasons = [*model.doubts, *particles.chain_reasons(between)]
+    reasons += particles.guess_reasons(float(model.outside(kept).double().mean()))
+    samples = model.coordinates.decode(kept, kept[:, :0])
+    return Chains(samples, between, judge(reasons), [reason.text for reason in warned(reasons)])

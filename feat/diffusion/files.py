@@ -1,0 +1,75 @@
+"""A model on disk: its tensors in safetensors, beside a JSON record. Loading runs no code."""
+
+import hashlib
+import json
+from dataclasses import asdict, fields
+from pathlib import Path
+
+import safetensors.torch
+import torch
+
+from feat.core.device import default_dtype, resolve_device
+from feat.diffusion.coordinates import Coordinates, Internal, Plain
+from feat.diffusion.model import Model
+from feat.diffusion.networks import Network, Shape
+from feat.diffusion.reference import Reference, Schedule
+from feat.errors import InputError
+from feat.estimators.verdict import Reason
+from feat.storage import write_atomic
+
+FORMAT = 1
+RECORD, TENSORS = "model.json", "model.safetensors"
+
+
+def save(model: Model, folder: Path) -> None:
+    if not isinstance(model.base, Network):
+        raise InputError("This model holds a wrapped function or a run's transport, and code cannot be saved.")
+    networks = [model.base, *model.controls]
+    tensors = {f"reference.{field.name}": getattr(model.reference, field.name) for field in fields(Reference)}
+    tensors |= {f"coordinates.{name}": tensor for name, tensor in model.coordinates.tensors().items()}
+    for k, network in enumerate(networks):
+        tensors |= network.state_dict(prefix=f"network{k}.")
+    data = safetensors.torch.save({name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()})
+    record = {
+        "format": FORMAT,
+        "networks": [asdict(network.shape) for network in networks],
+        "schedule": asdict(model.schedule),
+        "float64": model.coordinates.like.dtype == torch.float64,
+        "doubts": [asdict(doubt) for doubt in model.doubts],
+        "sha256": hashlib.sha256(data).hexdigest(),
+    }
+    write_atomic(folder / TENSORS, data)
+    write_atomic(folder / RECORD, json.dumps(record, indent=2) + "\n")
+
+
+@default_dtype(torch.float32)
+def load(folder: str | Path, device: str = "auto") -> Model:
+    """The model that `Model.save` wrote in this folder."""
+    folder, where = Path(folder), resolve_device(device)
+    try:
+        record, data = json.loads((folder / RECORD).read_bytes()), (folder / TENSORS).read_bytes()
+        if record["format"] != FORMAT:
+            raise InputError(f"{folder} has a model of format {record['format']!r}; this feat reads format {FORMAT}.")
+        if record["sha256"] != hashlib.sha256(data).hexdigest():
+            raise InputError(f"{folder / TENSORS} is damaged, or is not the file that {RECORD} was written with.")
+        tensors = safetensors.torch.load(data)
+
+        def under(prefix: str) -> dict[str, torch.Tensor]:
+            return {name.removeprefix(prefix): t.to(where) for name, t in tensors.items() if name.startswith(prefix)}
+
+        reference, stored = Reference(**under("reference.")), under("coordinates.")
+        like = torch.zeros(0, dtype=torch.float64 if record["float64"] else torch.float32)
+        coordinates: Coordinates = Internal.restored(stored) if "chart" in stored else Plain(stored["periodic"], like)
+        networks = [Network(Shape(**shape), reference, 0, torch.Generator()) for shape in record["networks"]]
+        for k, network in enumerate(networks):
+            network.requires_grad_(False).load_state_dict(under(f"network{k}."))
+        doubts = tuple(Reason(**doubt) for doubt in record["doubts"])
+        return Model(
+            networks[0], coordinates, reference, Schedule(**record["schedule"]), doubts, True, tuple(networks[1:])
+        )
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read a model from {folder}: {error.strerror} ({error.filename}).") from error
+    except (ValueError, KeyError, TypeError, IndexError, RuntimeError, safetensors.SafetensorError) as error:
+        raise InputError(f"The model in {folder} is damaged ({type(error).__name__}: {error}).") from error

@@ -1,0 +1,1 @@
+"""Diffusion models of states, and the jobs that try them."""
