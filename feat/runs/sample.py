@@ -86,7 +86,7 @@ def sample_spins(
     sites: int | None = None,
     *,
     symmetry: Lattice | None = None,
-    order: str = "random",
+    order: str = "rows",
     n: int | None = None,
     target_error: float = 0.01,
     max_minutes: float = 10.0,
@@ -102,7 +102,8 @@ def sample_spins(
     Args:
         u: a torch function from spins (n, sites), as floating-point numbers, to (n,) in kT. It needs no gradient.
         symmetry: a `Lattice`, if no shift of it changes the energy. All sites then share one network.
-        order: in which the spins are revealed: `random`, or `rows`, which is by their index.
+        order: in which the spins are revealed: `rows`, by their index, or the published `random`, which is harder
+            to learn.
     """
     if order not in ORDERS or isinstance(symmetry, Particles):
         raise InputError(f"Spins take the order {' or '.join(ORDERS)}, and no symmetry but a Lattice.")

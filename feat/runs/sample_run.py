@@ -104,6 +104,7 @@ class Run:
     def _drawn(self, stages: Stages, losses: dict[str, np.ndarray]) -> Draw:
         setup, generator = self.setup, torch.Generator(self.setup.target.device)
         sampler = setup.sampler(stages, generator).to(generator.device)
+        setup.metrics["search_calls"] = setup.target.calls
         curve, notes = self._trained(sampler, stages, generator)
         losses |= {setup.name: curve} if np.isfinite(curve).any() else {}
         reverse = {}

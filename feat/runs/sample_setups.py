@@ -27,7 +27,7 @@ from feat.samplers.nets import NETS
 from feat.samplers.references import Reference, Torsional
 from feat.samplers.sampler import Sampler
 from feat.samplers.spins import Cooling, SpinTarget
-from feat.samplers.survey import Survey, require_confined, uncovered, walker_count
+from feat.samplers.survey import Survey, uncovered, walker_count
 from feat.samplers.target import Counted, FunctionTarget, SpaceTarget
 from feat.samplers.tempering import Schedule
 from feat.sampling.stages import Production
@@ -126,28 +126,27 @@ class FunctionSetup(_Continuous):
         own = {"dim": target.dim, "energy": target.fingerprint, "symmetry": str(target.symmetry)}
         return own | sums | {"components": self._components, "loss": self._method.loss, "steps": self._method.steps}
 
-    def _survey(self, key: str, stages: Stages, generator: torch.Generator, known: Tensor | None = None) -> Survey:
-        survey = Survey(self.target, self._components, generator, known)
+    def _survey(self, key: str, stages: Stages, generator: torch.Generator, *merged: Survey) -> Survey:
+        survey = Survey(self.target, self._components, generator, merged)
         if stages.complete(key, "searching", survey, share=0.2) and not self.doubts:
             self.doubts.append(policy.short_survey_reason())
         return survey
 
     def sampler(self, stages: Stages, generator: torch.Generator) -> Sampler:
         survey = self._survey("survey-0", stages, generator)
-        require_confined(self.target, survey.samples)
         for count in range(1, _SURVEYS):
             generator.manual_seed(derive_seed(stages.seed, "fit", count))
-            known, reference = survey.samples, survey.fitted(survey.samples, polish=True)
+            known, reference = survey.samples, survey.reference()
             self.target.require_defined(reference.decode(*reference.draw(4096, generator)))
-            others = self._survey(f"survey-{count}", stages, generator).samples
+            other = self._survey(f"survey-{count}", stages, generator)
             generator.manual_seed(derive_seed(stages.seed, "comparison", count))
-            if not survey.flexible or uncovered(reference, known, others, generator) < _NEW:
+            if not survey.flexible or uncovered(reference, known, other.samples, generator) < _NEW:
                 break
             if count == _SURVEYS - 1:
                 self.doubts.append(policy.unsettled_reason(_SURVEYS))
             else:
-                survey = self._survey(f"merger-{count}", stages, generator, torch.cat([known, others]))
-        self.witnesses[WITNESSES], self.metrics["surveys"] = others, count + 1
+                survey = self._survey(f"merger-{count}", stages, generator, survey, other)
+        self.witnesses[WITNESSES], self.metrics["surveys"] = other.samples, count + 1
         return self._built(reference, known, min(1024, walker_count(self.target)), stages, generator)
 
     def configurations(self, ends: Tensor) -> Tensor:

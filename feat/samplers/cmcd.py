@@ -30,7 +30,7 @@ class _Differentiable(torch.autograd.Function):
         (z, force), length = ctx.saved_tensors, on_force.norm(dim=1, keepdim=True) + 1e-20
         curved = (ctx.excess(z + _PROBE * on_force / length)[1] - force) * length / _PROBE
         gradient = (curved - on_phi[:, None].float() * force).nan_to_num(0.0, 0.0, 0.0)
-        return clipped(gradient, 10 * gradient.norm(dim=1).median() + 1e-20), None
+        return clipped(gradient, 5 * gradient.norm(dim=1).quantile(0.9) + 1e-20), None
 
 
 def log_variance(works: Tensor) -> Tensor:

@@ -41,7 +41,7 @@ class Adjoint(Diffusion):
         self._limit = 3 * float(force.norm(dim=1).quantile(0.95)) + math.sqrt(reference.dim)
         self._roughness = float(clipped(force, self._limit).square().mean())
 
-    def _left(self, t: Tensor) -> tuple[Tensor, Tensor]:
+    def left(self, t: Tensor) -> tuple[Tensor, Tensor]:
         """The variance still to come, and the size of the control. Steps shrink with the target's finest detail."""
         detail = 1 / (1 + 2 * self._roughness)
         blur = detail * (1 + self.total_variance / detail) ** (1 - t)
@@ -49,7 +49,7 @@ class Adjoint(Diffusion):
 
     def kernels(self) -> list[GaussianKernels]:
         times = torch.linspace(0, 1, self.steps + 1, dtype=torch.float64)
-        left, size = self._left(times)
+        left, size = self.left(times)
 
         def along(times: Tensor, left: Tensor, size: Tensor, head: int) -> GaussianKernels:
             h, stiffness = -left.diff(), self._stiffness[head]
@@ -65,7 +65,7 @@ class Adjoint(Diffusion):
         return lambda z, t: clipped(self.network(z, t, features), 10 * math.sqrt(self.reference.dim))
 
     @torch.no_grad()
-    def _pairs(self, n: int, direction: int, generator: torch.Generator) -> list[Tensor]:
+    def pairs(self, n: int, direction: int, generator: torch.Generator) -> list[Tensor]:
         """The two ends of fresh paths, the features, and the adjoint at the last point: −∇Φ less any corrector."""
         (z, labels), (onward, back) = self.starts(n, direction, generator), self.kernels()[::direction]
         field = self.field(labels)
@@ -81,7 +81,7 @@ class Adjoint(Diffusion):
         At the optimum the adjoint and the bridge's own drift have the same mean. They are mixed by their inverse
         variances, which leaves the fixed point where it is and stops the iteration from swinging on a stiff target.
         """
-        both = zip(self._pairs(1536, 1, generator), self._pairs(512, -1, generator), strict=True)
+        both = zip(self.pairs(1536, 1, generator), self.pairs(512, -1, generator), strict=True)
         stored, nu, (onward, back) = [torch.cat(pair) for pair in both], self.total_variance, self._stiffness
         if not len(stored[0]):
             return lambda: sum(p.sum() for p in self.parameters()) * math.nan  # type: ignore[return-value]
@@ -89,7 +89,7 @@ class Adjoint(Diffusion):
         def loss() -> Tensor:
             first, last, features, adjoint = draw(_BATCH, generator, *stored)
             t = 0.001 + 0.998 * torch.rand(_BATCH, 1, generator=generator, device=last.device)
-            left, size = self._left(t)
+            left, size = self.left(t)
             gone, noise = nu - left, torch.randn(last.shape, generator=generator, device=last.device)
             z = torch.lerp(first, last, gone / nu) + (gone * left / nu).sqrt() * noise
             bridge = (last - z) / left + onward * z / (1 + onward * left)

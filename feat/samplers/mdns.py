@@ -12,7 +12,7 @@ from feat.learning.layers import Linear
 from feat.samplers.sampler import Loss, Sampler
 from feat.samplers.spins import SpinTarget, resampled
 
-ORDERS = ("random", "rows")
+ORDERS = ("rows", "random")
 _MASKS, _BLOCK = 64, 32  # of a training batch: so many masks, each over so many samples
 _WARM_UP = 0.2  # the share of the training over which the temperature falls to the target's
 
@@ -63,7 +63,7 @@ class MDNS(Sampler):
     def __init__(self, target: SpinTarget, order: str, seed: int) -> None:
         super().__init__()
         self.target, self.steps, self._random = target, target.dim, order == "random"
-        self.training_steps = 400 + 8 * target.dim
+        self.training_steps = 400 + 5 * target.dim
         sites, shape = torch.arange(target.dim), target.symmetry.shape if target.symmetry else None
         views, names = sites.expand(target.dim, -1), torch.eye(target.dim)
         if shape:

@@ -4,6 +4,9 @@ Scouts fall in from many distances and are never resampled, so a narrow mode is 
 same basin. A mixture is fitted to them. Annealing from that mixture then gives each mode its weight.
 """
 
+import math
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -25,7 +28,9 @@ _SNAPSHOTS = 4  # of the last population
 _RUNAWAY = 1e12
 
 
-class _Plain(Potential):
+class Plain(Potential):
+    """The energy in its own coordinates."""
+
     capturable = floating = False
     exponents = (1.0,)
 
@@ -60,21 +65,24 @@ def walker_count(target: FunctionTarget) -> int:
 
 
 class Survey(Task):
-    """With `known` samples it only anneals, which weighs the modes of several surveys against one another."""
+    """Given earlier surveys to merge, it only anneals, which weighs their modes against one another."""
 
     def __init__(
-        self, target: FunctionTarget, components: int, generator: torch.Generator, known: Tensor | None = None
+        self, target: FunctionTarget, components: int, generator: torch.Generator, merged: Sequence["Survey"] = ()
     ) -> None:
         self._target, self._components, count = target, components, walker_count(target)
         self.flexible = not isinstance(target.symmetry, Particles)  # whether the reference is a mixture
-        relaxations, annealings = (3, 3) if self.flexible else (0, 1)
-        self._plan = [self._scout] * _WAVES + [self._relax] * relaxations if known is None else []
+        relaxations, annealings = (3, 2) if self.flexible else (0, 1)
+        self._plan = [] if merged else [self._scout] * _WAVES + [self._relax] * relaxations
         self._plan += [self._anneal] * annealings
         super().__init__(len(self._plan), generator)
-        self._x = torch.zeros(count, target.dim, device=target.device) if known is None else spread(known, count)
-        self._u = self._x.new_full((count,), WALL if known is None else 0.0, dtype=torch.float64)
+        self._x = torch.zeros(count, target.dim, device=target.device)  # the scouts
+        self._u = self._x.new_full((count,), WALL, dtype=torch.float64)
         self._sizes = self._x.new_ones(count)
-        self.samples = self._x.new_zeros(_SNAPSHOTS * count, target.dim)
+        self.samples = self._x.new_full((_SNAPSHOTS * count, target.dim), math.nan)
+        if merged:
+            for own, *theirs in zip(*(each.tensors().values() for each in (self, *merged)), strict=True):
+                own.copy_(spread(torch.cat(theirs), len(own)))
 
     def tensors(self) -> dict[str, Tensor]:
         return {"x": self._x, "u": self._u, "sizes": self._sizes, "samples": self.samples}
@@ -86,10 +94,13 @@ class Survey(Task):
     def work(self, index: int) -> None:
         self._plan[index](index)
 
-    def fitted(self, x: Tensor, polish: bool = False) -> Reference:
+    def reference(self) -> Reference:
+        """It is fitted to the samples, with the scouts as outposts; or before there are samples, to the scouts."""
+        scouts = self._x[self._promising()]
+        x, outposts = (scouts, None) if bool(self.samples.isnan().any()) else (self.samples, scouts)
         if not self.flexible:
             return Isotropic(self._target, x)
-        return fit_mixture(self._target, x, self._components, self.generator, polish)
+        return fit_mixture(self._target, x, self._components, self.generator, outposts)
 
     def _promising(self) -> Tensor:
         """The rows that a mode's entropy could still make count, and no fewer than the lower half."""
@@ -109,14 +120,13 @@ class Survey(Task):
             centres, widths = draw(count, generator, self._target.starts)[0], self._x.new_ones(count)
         scales = widths * torch.logspace(-1, 2, count, device=widths.device)
         x = centres + scales[:, None] * torch.randn(centres.shape, generator=generator, device=generator.device)
-        scouts = _Scouts.settled(_Plain(self._target), x, 0.1 * scales.minimum(widths), 40, generator)
+        scouts = _Scouts.settled(Plain(self._target), x, 0.1 * scales.minimum(widths), 40, generator)
         rows = slice(wave * count, (wave + 1) * count)
         self._x[rows], self._u[rows], self._sizes[rows] = scouts.point.x, scouts.point.parts[:, 0], scouts.step_sizes
 
     def _relax(self, index: int) -> None:
         """Go on falling, now in each cluster's own shape, and with more copies of the small clusters."""
-        x = self._x[self._promising()]
-        reference = self.fitted(x)
+        x, reference = self._x[self._promising()], self.reference()
         z, labels = reference.encode(x, self.generator)
         _, cluster, sizes = labels.unique(dim=0, return_inverse=True, return_counts=True)
         odds = torch.nn.functional.pad(sizes[cluster].double().rsqrt(), (0, len(self._x) - len(x)))
@@ -127,14 +137,12 @@ class Survey(Task):
         self._u.copy_(self._target(self._x, score=False)[0].clamp(max=WALL))
 
     def _anneal(self, index: int) -> None:
-        reference = self.fitted(self._x[self._promising()])
-        population = Population(reference, len(self._x), self.generator).anneal()
-        population.roam(1 + round(10 * min(population.length, 1.0)))
-        for snapshot in self.samples.chunk(_SNAPSHOTS) if index == self.slices - 1 else ():
+        require_confined(self._target, self._x[self._promising()])
+        population = Population(self.reference(), len(self._x), self.generator).anneal()
+        population.roam(round(5 * min(population.length, 1.0)))
+        for snapshot in self.samples.chunk(_SNAPSHOTS):
             population.roam(1 if self.flexible else 2)
             snapshot.copy_(population.x)
-        self._x.copy_(population.x)
-        self._u.copy_(torch.where(population.replicas.point.parts[:, 1] < WALL, 0.0, WALL))
 
 
 def improper() -> InputError:
@@ -145,14 +153,15 @@ def improper() -> InputError:
 
 
 def require_confined(target: FunctionTarget, x: Tensor) -> None:
-    """Raise InputError if the energy stays level far along the direction in which the samples x feel least force."""
+    """Raise InputError unless the energy rises far from the samples x: outward, and where they feel least force."""
     x = spread(x, max(512, 2 * target.dim))
     (u, score), widths = target(x), x.std(0)
     pull = (score * widths).double()
     pull /= pull.norm(dim=1, keepdim=True) + 1e-30
-    direction = torch.linalg.eigh(pull.T @ pull)[1][:, 0].float() * widths
-    if any(float((target(x + sign * 100 * direction, score=False)[0] - u).median()) < 1 for sign in (1, -1)):
-        raise improper()
+    softest = torch.linalg.eigh(pull.T @ pull)[1][:, 0].float() * widths
+    for direction in (softest, -softest, x - x.mean(0)):
+        if direction.abs().max() > 0 and float((target(x + 100 * direction, score=False)[0] - u).median()) < 1:
+            raise improper()
 
 
 def uncovered(reference: Reference, own: Tensor, others: Tensor, generator: torch.Generator) -> float:

@@ -115,7 +115,7 @@ class FunctionTarget(Target):
         self._check(probes)
 
     def _check(self, probes: Tensor) -> None:
-        """Test the gradient and the symmetry at the lowest of the probes, which are spread over several scales."""
+        """Test the symmetry, and the gradient at the lowest of the probes once they are spread over several scales."""
         scales = torch.logspace(-1, 1, 5, device=self.device)[:, None, None]
         probes = torch.cat([probes, (probes * scales).flatten(0, 1)])
         u, _ = self(probes, score=False)
@@ -124,10 +124,10 @@ class FunctionTarget(Target):
             raise InputError(
                 "The energy is infinite at nearly all points tried. Give starts=, some points at which it is finite."
             )
-        x = self.configuration(probes[lowest])
-        check_energy(self._energy, x)
-        for name, image in self.symmetry.images(x).items() if self.symmetry else ():
-            change = (self._energy(image).detach() - u[lowest]).abs() / (1 + u[lowest].abs())
+        check_energy(self._energy, self.configuration(probes[lowest]))
+        finite = (u < WALL).nonzero()[:64, 0]
+        for name, image in self.symmetry.images(self.configuration(probes[finite])).items() if self.symmetry else ():
+            change = (self._energy(image).detach() - u[finite]).abs() / (1 + u[finite].abs())
             if not change.median() < 1e-3:
                 raise InputError(f"The energy does not have the symmetry {self.symmetry}: it changes when {name}.")
 

@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from feat.core.paths import GaussianKernels, walk
+from feat.core.paths import GaussianKernels, retrace, walk
 
 COUNT = 200_000
 
@@ -45,3 +45,20 @@ def test_jarzynskis_equality_holds_at_any_step_size(device):
     w = works(1, 10, 1, device)
     assert float(w.std()) == pytest.approx(0.368411, abs=0.004)
     assert abs((-w).exp().mean() - 0.5) < 4 * (-w).exp().std() / math.sqrt(COUNT)
+
+
+def test_retracing_a_path_gives_the_ratio_of_its_walk():
+    generator, visited = torch.Generator().manual_seed(0), []
+
+    def fields(x, t):
+        visited.append((x, torch.stack([x.sin() + t, -x], dim=1)))
+        return visited[-1][1]
+
+    def kernels(times):
+        decay, gains, noise = (0.2 + torch.rand(4, *shape, generator=generator) for shape in ((), (2,), (3,)))
+        return GaussianKernels(times[:-1], decay, gains, noise)
+
+    onward, back = kernels(torch.linspace(0, 1, 5)), kernels(torch.linspace(1, 0, 5))
+    _, log_ratio = walk(torch.randn(7, 3, generator=generator), fields, onward, back, generator)
+    path, values = map(torch.stack, zip(*visited, strict=True))
+    torch.testing.assert_close(retrace(path, values, onward, back).sum(0), log_ratio)

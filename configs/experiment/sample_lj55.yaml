@@ -1,0 +1,6 @@
+# from the energy alone: a cluster of 55 Lennard-Jones particles
+sample:
+  target: lj55
+method: ais
+target_error: 0.06
+max_minutes: 30
