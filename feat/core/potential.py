@@ -1,6 +1,7 @@
 """What a sampler needs of an energy."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ class Potential(ABC):
         """The replicas as they are, and the forces of the weighted parts; by default each weight is one."""
 
     def forces(self, x: Tensor, weights: Tensor) -> Tensor:
+        """What drives a trajectory. Outside the state's windows it may be anything that helps."""
         return self.evaluate(x, weights)[1]
 
     def turn(self, x: Tensor, rotors: Tensor, directions: Tensor) -> Point:
@@ -45,3 +47,23 @@ class Potential(ABC):
             x = torch.addcmul(x, size, v)
         point, forces = self.evaluate(x, weights)
         return point, torch.addcmul(v, size, forces, value=0.5)
+
+    def trajectory(self, x: Tensor, v: Tensor, weights: Tensor, size: Tensor, steps: int) -> tuple[Point, Tensor]:
+        """A proposal from standard normal v, and the rise in energy that it pays for, in kT."""
+        point, v_end = self.leapfrog(x, v, weights, size, steps)
+        return point, 0.5 * (v.square() - v_end.square()).flatten(1).sum(1)
+
+
+def curvature(score: Callable[[Tensor], Tensor], y: Tensor, generator: torch.Generator) -> Tensor:
+    """The mean Hessian of the energy (d, d), from the scores' response to small shakes.
+
+    It equals E[score scoreᵀ], but has no sampling noise for harmonic wells.
+    """
+    scores = score(y)
+    shake = (
+        0.2 * scores.square().mean().rsqrt() * torch.randn(y.shape, generator=generator, device=generator.device).to(y)
+    )
+    shake, change = shake.double().cpu(), (scores - score(y + shake)).double().cpu()
+    usual = change.norm(dim=1) < 30 * change.norm(dim=1).quantile(0.9)  # not across a wall
+    hessian = torch.linalg.lstsq(shake[usual], change[usual]).solution
+    return (hessian + hessian.T) / 2

@@ -27,6 +27,15 @@ class Profile:
     error: Array
 
 
+@dataclass(frozen=True)
+class Histogram:
+    """A probability density at the middles of even bins."""
+
+    values: Array
+    density: Array
+    error: Array
+
+
 def _ratio(totals: Array, weights: Array) -> tuple[Array, Array]:
     """Σ totals / Σ weights over chains, the first axis, and its standard error."""
     ratio = totals.sum(axis=0) / weights.sum()
@@ -45,12 +54,22 @@ def average(values: Array, log_weights: Array, at_best: Verdict = "reliable") ->
     return Average(float(value), float(error), verdict, effective)
 
 
+def _shares(index: Array, log_weights: Array, bins: int) -> tuple[Array, Array]:
+    """Each bin's share of the weight, and its error."""
+    weights, chains = np.exp(log_weights - log_weights.max()), index.shape[1]
+    totals = np.bincount((index + bins * np.arange(chains)).ravel(), weights.ravel(), bins * chains)
+    return _ratio(totals.reshape(chains, bins).astype(np.float64), weights.sum(axis=0))
+
+
+def histogram(values: Array, log_weights: Array, edges: Array) -> Histogram:
+    """Both are (frames, chains), and the even `edges` span all values."""
+    share, error = _shares(np.searchsorted(edges[1:-1], values), log_weights, len(edges) - 1)
+    return Histogram((edges[1:] + edges[:-1]) / 2, share / np.diff(edges), error / np.diff(edges))
+
+
 def profile(radians: Array, log_weights: Array, bins: int = 36) -> Profile:
     """Both are (frames, chains)."""
-    weights, chains = np.exp(log_weights - log_weights.max()), radians.shape[1]
-    index = np.floor((radians / (2 * np.pi) + 0.5) * bins).astype(int) % bins + bins * np.arange(chains)
-    totals = np.bincount(index.ravel(), weights.ravel(), bins * chains).reshape(chains, bins)
-    share, error = _ratio(totals.astype(np.float64), weights.sum(axis=0))
+    share, error = _shares(np.floor((radians / (2 * np.pi) + 0.5) * bins).astype(int) % bins, log_weights, bins)
     share = np.where(error < policy.PROFILE_ERROR * share, share, np.nan)
     degrees = (np.arange(bins) + 0.5) * 360 / bins - 180
     return Profile(degrees, np.log(np.fmax.reduce(share) / share), error / share)

@@ -73,8 +73,11 @@ class TwoSided:
     heads = 2
 
     @staticmethod
-    def example(start: End, end: End, z: Tensor, t: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """x_t, targets (n, 2, d) and scales, such that scale · field regresses on the target."""
+    def example(start: End, end: End, z: Tensor, t: Tensor, independent: bool = True) -> tuple[Tensor, Tensor, Tensor]:
+        """x_t, targets (n, 2, d) and scales, such that scale · field regresses on the target.
+
+        The forces give a target for the velocity only if the two ends were drawn `independent`ly.
+        """
         cos, sin = (_QUARTER * t[:, None]).cos(), (_QUARTER * t[:, None]).sin()
         gamma, d_gamma = 2 * _BLUR * sin * cos, math.pi * _BLUR * (cos**2 - sin**2)
         size = (1 - gamma**2).sqrt()
@@ -84,7 +87,7 @@ class TwoSided:
         velocity = torch.lerp(
             d_a * start.y + d_b * end.y + d_gamma * z,
             d_a * start.excess + d_b * end.excess,
-            1 / (1 + b**2 * start.roughness + a**2 * end.roughness),
+            independent / (1 + b**2 * start.roughness + a**2 * end.roughness),
         )
         # Denoising (−z/γ) and target score matching at either end (∇ln p / a, ∇ln p / b), by inverse variance.
         on_start, on_end = a / (1 + start.roughness), b / (1 + end.roughness)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad, silu
+from torch.nn.functional import hardswish, pad, silu
 
 from feat.learning.layers import Linear, TimeFeatures
 from feat.states.symmetry import Particles
@@ -17,7 +17,7 @@ from feat.states.symmetry import Particles
 _NEIGHBOURS = 14
 _EDGE = 16  # channels of a message
 _RANGES = (0.3, 0.9, 2.5)  # γ of the sums of exp(−γ r²), with r in typical spacings
-_AT_ONCE = 2048  # particles, so that a CPU's cache holds their messages
+_AT_ONCE = 1536  # particles, so that a CPU's cache holds their messages
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
@@ -55,8 +55,8 @@ class _Round(nn.Module):
         gaps = 3 * (edges.distances - 1) * (1 + stretch[:, 0].tanh())
         pushes = push[:, None], push.index_select(1, edges.others).view(-1, k, m)
         geometry = torch.stack([gaps, *(_dot(edges.units, each) for each in pushes)]).view(3, -1).T
-        messages = torch.addmm(self.theirs(active).index_select(0, edges.others), geometry, self.geometry)
-        messages = silu(messages.view(k, m, _EDGE) + own) * edges.window[:, :, None]
+        messages = self.theirs(active).index_select(0, edges.others).addmm_(geometry, self.geometry).view(k, m, _EDGE)
+        messages = hardswish(messages.add_(own), inplace=not messages.requires_grad).mul_(edges.window[:, :, None])
         pull = _capped((edges.units * (messages * readout).sum(2)).sum(1) / 8, 5.0)
         sizes = _squashed(torch.stack([_dot(pull, pull), _dot(push, push), _dot(pull, push)], dim=1))
         hidden = hidden + self.update(torch.cat([messages.sum(0) / _NEIGHBOURS, sizes], dim=1))
@@ -87,7 +87,8 @@ class ParticleNetwork(nn.Module):
     def _edges(self, y: Tensor, squares: Tensor) -> _Edges:
         n, count, _ = squares.shape
         k = min(_NEIGHBOURS + 1, count - 1)
-        apart = squares.diagonal_scatter(squares.new_full((n, count), torch.inf), dim1=1, dim2=2)
+        apart = squares.detach().clone()
+        apart.diagonal(dim1=1, dim2=2).fill_(torch.inf)
         others = apart.topk(k, largest=False, sorted=False)[1] + count * torch.arange(n, device=y.device).view(n, 1, 1)
         others = others.view(-1, k).T.flatten()
         offsets = y[:, None] - y.index_select(1, others).view(len(y), k, -1)
@@ -101,7 +102,7 @@ class ParticleNetwork(nn.Module):
         norms = y.square().sum(2, keepdim=True)
         squares = torch.baddbmm(norms + norms.mT, y, y.mT, alpha=-2)
         padded = pad(y, (0, 1), value=1.0).mT
-        sums = torch.stack([padded @ (-rate * squares).clamp(min=-30).exp() for rate in _RANGES])
+        sums = torch.stack([padded @ (-rate * squares).clamp_(min=-30).exp_() for rate in _RANGES])
         sums = sums.transpose(1, 2).flatten(2) * self.ranges[:, None, None] ** (dims / 2) / 5
         y, hint = (v.reshape(-1, dims).T.contiguous() for v in (y, self.particles.full(hint)))
         x, crowds = self._spacing * y, sums[:, -1]

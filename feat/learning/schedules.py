@@ -5,7 +5,6 @@ x_t = a z + b y has the variance v = a² + b²σ², and most of what happens tak
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,19 +17,6 @@ from feat.learning.interpolants import OneSided
 _PROBES = 20  # times at which the trained field is examined
 
 
-def curvature(score: Callable[[Tensor], Tensor], y: Tensor, generator: torch.Generator) -> Tensor:
-    """The mean Hessian of the energy (d, d), from the scores' response to small shakes.
-
-    It equals E[score scoreᵀ], but has no sampling noise for harmonic wells.
-    """
-    scores = score(y)
-    shake = 0.2 * scores.square().mean().rsqrt() * torch.randn(y.shape, generator=generator).to(y)
-    shake, change = shake.double().cpu(), (scores - score(y + shake)).double().cpu()
-    usual = change.norm(dim=1) < 30 * change.norm(dim=1).quantile(0.9)  # not across a wall
-    hessian = torch.linalg.lstsq(shake[usual], change[usual]).solution
-    return (hessian + hessian.T) / 2
-
-
 class Widths(nn.Module):
     """σ² for each coordinate (d,), or one for all (1,)."""
 
@@ -40,7 +26,7 @@ class Widths(nn.Module):
 
     @property
     def _sharpness(self) -> Tensor:
-        return (self.squares.mean().rsqrt() - 1).clamp(min=1e-3)
+        return (self.squares.reciprocal().mean().sqrt() - 1).clamp(min=1e-3)
 
     def variance(self, t: Tensor) -> Tensor:
         """v at times (n,): (n, d) or (n, 1)"""

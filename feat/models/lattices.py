@@ -1,7 +1,12 @@
 """A scalar field on a square lattice."""
 
+from typing import TypeVar
+
+import numpy as np
 import torch
 from torch import Tensor
+
+Values = TypeVar("Values", Tensor, np.ndarray)
 
 
 class Phi4:
@@ -11,7 +16,12 @@ class Phi4:
         self.size, self.dim = size, size * size
         self._mass_squared, self._coupling, self._umbrella, self._centre = mass_squared, coupling, umbrella, centre
 
-    def bias(self, magnetisation: Tensor) -> Tensor:
+    @property
+    def unbiased(self) -> tuple[int, float, float]:
+        """All that defines the field apart from its umbrella."""
+        return self.size, self._mass_squared, self._coupling
+
+    def bias(self, magnetisation: Values) -> Values:
         return self._umbrella * (magnetisation - self._centre) ** 2
 
     def __call__(self, x: Tensor) -> Tensor:

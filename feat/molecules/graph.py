@@ -1,6 +1,7 @@
 """What a molecule's bonds say about how it can move: rotors, rings, and the configurations that it must keep."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import networkx as nx
@@ -13,6 +14,7 @@ from feat.molecules.molecule import Molecule
 
 _TETRAHEDRAL = {"B", "C", "N", "Si"}
 _STABLE_PYRAMIDS = {"S", "P", "Se", "As"}  # with three neighbours these are stereocentres, unlike an amine
+_LARGE = 60  # atoms
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,13 @@ def rotors(graph: nx.Graph) -> np.ndarray:
                 i, j, side = j, i, set(graph) - side
             rows.append([i, j, *(atom in side and atom != j for atom in range(len(graph)))])
     return np.array(rows, dtype=np.int32).reshape(len(rows), 2 + len(graph))
+
+
+def free_rotors(graph: nx.Graph, region: Sequence[Window]) -> np.ndarray:
+    """The rotors worth turning. In a large molecule, those that a window holds to half a circle or less are not."""
+    rows = rotors(graph)
+    held = {frozenset(w.atoms[1:3]) for w in region if w.half_width < math.pi / 2 + 1e-6 and len(graph) > _LARGE}
+    return rows[[frozenset(row[:2]) not in held for row in rows.tolist()]] if held else rows
 
 
 def puckering_rings(graph: nx.Graph) -> np.ndarray:

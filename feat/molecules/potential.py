@@ -39,6 +39,9 @@ class KernelPotential(Potential):
         x, forces, parts = self._kernel.run(x.float(), controls)
         return Point(x, parts[:, :OUTSIDE], parts[:, OUTSIDE]), forces
 
+    def forces(self, x: Tensor, weights: Tensor) -> Tensor:
+        return self._kernel.run(x.float(), pad(weights, (0, 1), value=1.0))[1]
+
     def turn(self, x: Tensor, rotors: Tensor, directions: Tensor) -> Point:
         x, _, parts = self._kernel.run(x, pad(directions, (PARTS + 1, 0)), turns=rotors)
         return Point(x, parts[:, :OUTSIDE], parts[:, OUTSIDE])

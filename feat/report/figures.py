@@ -164,6 +164,15 @@ def torsion_profile(degrees: ArrayLike, f: ArrayLike, error: ArrayLike, label: s
     return plot.figure()
 
 
+def magnetisation(values: ArrayLike, density: ArrayLike, error: ArrayLike) -> Figure:
+    """With its mirror image, which a field without an umbrella must match."""
+    m, p, spread = (np.asarray(each, dtype=np.float64) for each in (values, density, error))
+    plot = Plot("Magnetisation, without umbrellas", Axis.around("mean φ", m), Axis("density", 0, 1.1 * max(p + spread)))
+    plot.line(-m, p, GREY, "mirrored", dashed=True)
+    plot.error_bars(m, p, spread, BLUE, "measured")
+    return plot.figure()
+
+
 def leg_figures(leg: Leg) -> list[Figure]:
     """Every figure that a leg's works allow."""
     return [figure for figure in (work_histograms(leg), crooks_plot(leg), convergence(leg)) if figure]

@@ -56,6 +56,8 @@ def render(
         along = result.metrics["profiles"][state]
         profiles = [figures.torsion_profile(**profile, label=label) for label, profile in along.items()]
         body += [_tag("h2", f"MBAR: {state}"), _row([figures.overlap_matrix(matrix, state), *profiles])]
+    if histogram := result.metrics.get("magnetisation"):
+        body.append(_row([figures.magnetisation(**histogram)]))
     if training:
         body += [_tag("h2", "Training"), _row(figures.training_curve(loss, name) for name, loss in training.items())]
     for state, angles in (torsions or {}).items():

@@ -48,10 +48,8 @@ def _work_variance(a: Supply, b: Supply) -> float:
 
 
 def _force(supply: MolecularSupply) -> float:
-    solvated = any("GB" in type(force).__name__ for force in supply.state.molecule.system.getForces())
-    return (0.2 + 0.001 * len(supply.graph) ** 2 * (3.5 if solvated else 1)) * (
-        1 if supply.potential.capturable else 50
-    )
+    kernel = 0.2 + 0.001 * len(supply.graph) ** 2 * (3.5 if supply.state.solvated else 1)
+    return kernel * (1 if supply.potential.capturable else 50)
 
 
 def _ladder(supply: MolecularSupply) -> tuple[float, float]:

@@ -14,7 +14,6 @@ from feat.states.symmetry import Particles, Symmetry
 MAX_LEVEL = 3
 PILOT_SWITCHES = 96  # in each direction
 MAX_SWITCH_STEPS = 4000
-ANNEAL_VARIANCE = 3.0  # kT², that an anneal after a transport may add to the work
 RUNG_SPACING = 1.3  # of MBAR's ladder, in thermodynamic length; neighbours then swap about a third of the time
 
 
@@ -38,12 +37,15 @@ class Sampling:
     rungs: int
     burn_in: int  # sweeps
     production: int  # sweeps
+    confined: bool = False  # whether a region holds a large molecule near one structure
 
     @staticmethod
     def of(rotors: np.ndarray, rings: np.ndarray, level: int) -> "Sampling":
-        """Effort grows with the slow motions: rotors larger than a methyl group, and rings that can pucker."""
-        motions = int((rotors[:, 2:].sum(axis=1) > 3).sum()) + 3 * len(rings)
-        rungs = round(1 + 0.65 * math.sqrt(rings.shape[1])) + level
+        """Effort grows with the slow motions: free rotors larger than a methyl group, and rings that can pucker."""
+        motions, atoms = int((rotors[:, 2:].sum(axis=1) > 3).sum()) + 3 * len(rings), rings.shape[1]
+        if atoms > 60 and not (rotors[:, 2:].sum(axis=1) > 3).any():
+            return Sampling(1 + 2 * level, 200 * 2**level, 200 * 2**level, confined=True)
+        rungs = round(1 + 0.65 * math.sqrt(atoms)) + level
         return Sampling(rungs, (50 + 15 * motions) * 3**level, (100 + 30 * motions) * 3**level)
 
 
@@ -79,14 +81,19 @@ def path_steps(level: int, near_gaussian: bool) -> list[int]:
     return [2**k for k in range(2 if near_gaussian else 4, (6 if near_gaussian else 7) + (level + 1) // 2)]
 
 
-def balanced_steps(noise: float, left: float) -> int:
-    """Steps add `noise` / steps to the work's variance. It is wasteful to push that far below what the network `left`."""
-    return min(max(math.ceil(noise / min(max(left / 2, 0.4), 4.0)), 4), 1024)
+def step_variance(target: float) -> float:
+    """The most that a transport's steps may add to the work's variance, and as much again for an anneal after it."""
+    return max(0.7 * work_variance(target), 3.0)
+
+
+def balanced_steps(noise: float, left: float, target: float) -> int:
+    """Steps add `noise` / steps to the variance. It is wasteful to push that far below what is `left` anyway."""
+    return min(max(math.ceil(noise / min(max(left, 0.5), step_variance(target))), 4), 512)
 
 
 def warmth(left: float) -> float:
     """The scale of the energy at which a network that `left` this variance should leave a workable one."""
-    return max(math.sqrt(8 / left), 0.1) if left > 12 else 1.0
+    return max(math.sqrt(7 / left), 0.1) if left > 12 else 1.0
 
 
 GAUSSIAN_OVERLAP = 0.97  # of the closed-form map alone, from which nothing is trained

@@ -46,6 +46,7 @@ class Lesson:
     supplies: Sequence[Supply]
     frames: Sequence[Tensor]
     generator: torch.Generator
+    target: float
 
     @property
     def seed(self) -> int:
@@ -105,18 +106,21 @@ def _trained(
         task = Training(module.torsions, module.torsion_loss(q, batch, generator), steps, plan.rate, generator)
         stages.complete(f"{key}-torsions", "training (torsions)", task, share=0.1)
     loss = module.field_loss(q, batch, generator)
-    training = Training(module.network, loss, plan.steps, plan.rate, generator, space.capturable)
-    stages.complete(f"{key}-field", "training", training, share=0.3)
+    steps = plan.steps * (2 if start else 1)  # a second training is for long paths, which repay it
+    training = Training(module.network, loss, steps, plan.rate, generator, space.capturable)
+    stages.complete(f"{key}-field" if space.harmonic else f"{key}-scaled-field", "training", training, share=0.3)
     return module, training.losses.cpu().numpy()
 
 
 def _balance_steps(lesson: Lesson, module: OneSidedTransport, x: Tensor) -> float:
-    """Give the module as many steps as its own noise deserves; return the variance that the network leaves."""
+    """Give the module as many steps as the rest of the noise deserves; return the variance that the network leaves."""
     noise = module.survey(module.space.to_internal(x), lesson.seeded())
-    module.use_steps(steps := effort.balanced_steps(noise, math.inf))
-    works = _trial(lesson, module, x, _PILOT // (16 if module.space.symmetry else 2))
+    module.use_steps(steps := math.ceil(effort.balanced_steps(noise, math.inf, 0.0) / 2))
+    works = _trial(lesson, module, x, _PILOT // (32 if module.space.symmetry else 2))
     left = max(0.0, sum(float(booked(each).median()) for each in works) - noise / steps)
-    module.use_steps(effort.balanced_steps(noise, left))
+    module.use_steps(
+        effort.balanced_steps(noise, math.inf if isinstance(module.space, Tempered) else left, lesson.target)
+    )
     return left
 
 
@@ -153,7 +157,9 @@ def _function_transport(lesson: Lesson, space: Space, stored: dict[str, Tensor] 
         bridge = cooling(space, warmth, cold)
         pilot = Pilot(bridge, [spread(each, effort.PILOT_SWITCHES) for each in (x, cold)], "long", lesson.generator)
         lesson.stages.complete(f"{lesson.key}-anneal-pilot", "pilot", pilot, share=1.0)
-        schedule = pilot.schedule(steps := min(pilot.steps(effort.ANNEAL_VARIANCE), effort.MAX_SWITCH_STEPS))
+        schedule = pilot.schedule(
+            steps := min(pilot.steps(effort.step_variance(lesson.target)), effort.MAX_SWITCH_STEPS)
+        )
         route = Appended(module, Annealing(bridge, *schedule, "long", lesson.generator), space)
         metrics |= {"warmth": warmth, "anneal_steps": steps}
     counted = 1 if lesson.supplies[0].renewable else 2

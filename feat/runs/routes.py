@@ -21,6 +21,7 @@ from feat.report.wording import plus_minus
 from feat.runs import auto
 from feat.runs.guided import GuidedSupply
 from feat.runs.job import Job
+from feat.runs.magnetisation import with_magnetisation
 from feat.runs.options import Switching
 from feat.runs.outcome import Ending, Outcome
 from feat.runs.outputs import file_stem
@@ -70,7 +71,7 @@ class Routes:
             result = self._compared(result, outcomes, self._result(other, self._legs(other, deadline), {}))
         if self._hurried:
             notes.append("Some stages were shortened to fit max_minutes, so this seed may not repeat exactly.")
-        return replace(result, notes=notes + result.notes), outcomes
+        return with_magnetisation(replace(result, notes=notes + result.notes), job.states, outcomes), outcomes
 
     def _each(
         self, names: Sequence[str], label: str, deadline: float, work: Callable[[Stages], Output]
@@ -198,7 +199,8 @@ class Routes:
             agree
         ]
         given = f"{plus_minus(check.delta_f, check.error)} kT ({check.verdict})" if complete else "no full estimate"
-        record = {key: check.to_dict()[key] for key in ("method", "delta_f", "error", "verdict", "reasons", "states")}
+        shown = ("method", "delta_f", "error", "verdict", "reasons", "states")
+        record = {key: value for key, value in check.to_dict().items() if key in shown}
         return replace(
             result,
             metrics=result.metrics | {"cross_check": record | {"agree": agree}},

@@ -15,6 +15,7 @@ from feat.runs.effort import Breadth, Sampling
 from feat.runs.stages import Stages
 from feat.sampling import trajectories
 from feat.sampling.bridges import NO_RINGS, Functions
+from feat.sampling.preconditioning import Preconditioned, mean_hessian
 from feat.sampling.replicas import Replicas
 from feat.sampling.stages import BurnIn, Production
 from feat.sampling.starts import ChainStarts, DrawnStarts, Starts, StoredStarts
@@ -26,6 +27,7 @@ from feat.transport.batches import in_batches, spread
 
 _STRETCHES = 20  # a function's samples are cut into this many; two in every five are held out
 _TRAJECTORY_FRAMES = 4096  # the most of a user's trajectory that are trained on
+_CONFINED_RUNG = 0.85  # the scale of one rung over that of the one below
 _MODEL_SWEEPS, _MODEL_STRIDE, _MODEL_STEP = 200, 4, 0.01
 
 
@@ -148,9 +150,10 @@ class MolecularSupply(Supply):
     def __init__(self, state: MolecularState, device: torch.device) -> None:
         super().__init__(device)
         self.state, self.graph = state, graph.bond_graph(state.molecule)
-        self.rotors, self.rings = graph.rotors(self.graph), graph.puckering_rings(self.graph)
+        self.rotors, self.rings = graph.free_rotors(self.graph, state.region), graph.puckering_rings(self.graph)
         self.windows = [*state.region, *graph.configuration(self.graph, state.molecule.positions)]
         self.potential = make_potential(state.molecule, self.windows, self.rotors, device)
+        self.metric: tuple[Chart, Tensor] | None = None  # what preconditions a confined state's trajectories
         self._remarks: list[str] = []
         if held := [w.atoms[1:3] for w in self.windows[len(state.region) :] if w.middle in (0, math.pi)]:
             bonds = ", ".join(f"{i}={j}" for i, j in held)
@@ -171,12 +174,22 @@ class MolecularSupply(Supply):
         else:
             self._remarks.append("The trajectory has too few frames of this state to be of use.")
 
+    def _burnt_in(self, stages: Stages, key: str, plan: Sampling, chains: int, generator: torch.Generator) -> Replicas:
+        starts = torch.as_tensor(self.state.molecule.positions, device=self.device).expand(plan.rungs, chains, -1, -1)
+        potential = Preconditioned(self.potential, *self.metric) if self.metric else self.potential
+        replicas = Replicas(potential, self.rings, starts, torch.tensor(1 / self.state.kt), generator)
+        scales = _CONFINED_RUNG ** torch.arange(plan.rungs) if plan.confined else None
+        burn_in = BurnIn(replicas, plan.burn_in, scales)
+        replicas.rushed = stages.complete(key, "sampling (burn-in)", burn_in, share=0.2)
+        return replicas
+
     def equilibrated(self, stages: Stages, key: str, level: int, chains: int, generator: torch.Generator) -> Replicas:
         plan = Sampling.of(self.rotors, self.rings, level)
-        starts = torch.as_tensor(self.state.molecule.positions, device=self.device).expand(plan.rungs, chains, -1, -1)
-        replicas = Replicas(self.potential, self.rings, starts, torch.tensor(1 / self.state.kt), generator)
-        replicas.rushed = stages.complete(key, "sampling (burn-in)", BurnIn(replicas, plan.burn_in), share=0.2)
-        return replicas
+        if plan.confined and self.metric is None:
+            x = self._burnt_in(stages, "metric", Sampling(1, 60, 0, confined=True), 16, generator).rung().x
+            chart, seeded = Chart.plan(self.graph, x), generator.manual_seed(derive_seed(stages.seed, "metric"))
+            self.metric = chart, mean_hessian(self.potential, chart, x, self.state.kt, seeded)
+        return self._burnt_in(stages, key, plan, chains, generator)
 
     def sampled(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Tensor:
         chains, sweeps = self.breadth.training_chains, Sampling.of(self.rotors, self.rings, level).production
@@ -201,7 +214,7 @@ class MolecularSupply(Supply):
 
     def _relaxed(self, stages: Stages, key: str, frames: Tensor, ladder: Replicas) -> Tensor:
         """The frames after enough exact moves under the state's own energy to redraw every vibration."""
-        replicas = Replicas(self.potential, self.rings, frames[None], ladder.weights[0], ladder.generator)
+        replicas = Replicas(ladder.potential, self.rings, frames[None], ladder.weights[0], ladder.generator)
         replicas.step_sizes.copy_(ladder.step_sizes[0] / 2)  # stretched or frozen bonds refuse long steps
         relaxation = Production(replicas, 1, trajectories.RELAXATION)
         stages.complete(key, "sampling (trajectory)", relaxation, share=1.0)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 import torch
@@ -21,6 +21,7 @@ from feat.sampling.bridges import between_functions, between_molecules
 from feat.sampling.collection import Collection, PairCollection, PopulationCollection
 from feat.sampling.escorted import EscortedSwitch
 from feat.sampling.ladder import LadderCollection, bridge_replicas
+from feat.sampling.preconditioning import Preconditioned, mean_hessian
 from feat.sampling.stages import BurnIn
 from feat.transport.appended import Appended
 from feat.transport.batches import spread
@@ -39,6 +40,11 @@ class _Crossing:
         self.spaces = [each.space(x) for each, x in zip(supplies, self.frames, strict=True)]
         if isinstance(a, MolecularSupply) and isinstance(b, MolecularSupply):
             self.bridge = between_molecules(a.state, b.state, self.frames)
+            if a.metric and b.metric:
+                chart, seeded = a.metric[0], self.generator.manual_seed(stages.seed)
+                other = mean_hessian(b.potential, chart, spread(self.frames[1], 32), b.state.kt, seeded)
+                potential = Preconditioned(self.bridge.potential, chart, (a.metric[1] + other) / 2)
+                self.bridge = replace(self.bridge, potential=potential)
         else:
             self.bridge = between_functions(self.spaces, self.frames)
         starts = [spread(x, effort.PILOT_SWITCHES) for x in self.frames]
@@ -102,7 +108,7 @@ def appended_leg(
     """From the reference to the first state by a learned transport, and on to the second by switching."""
     crossing = _Crossing(stages, supplies, options.kernel)
     model = learners.one_sided(
-        learners.Lesson(stages, "level0", 0, supplies[:1], crossing.frames[:1], crossing.generator)
+        learners.Lesson(stages, "level0", 0, supplies[:1], crossing.frames[:1], crossing.generator, target)
     )
     route = Appended(model.route, crossing.annealing(options, target), crossing.spaces[1])  # type: ignore[arg-type]
     starts = supplies[1].held_out(stages, "held-out", 0, crossing.generator)

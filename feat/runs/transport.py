@@ -37,7 +37,7 @@ def transport_leg(
             pools[0].append(reused["samples"].to(generator.device))
         for side, supply in enumerate(() if reused else supplies):
             pools[side].append(supply.training_frames(stages, f"level{level}-frames{side}", level, generator))
-        lesson = learners.Lesson(stages, key, level, supplies, [torch.cat(pool) for pool in pools], generator)
+        lesson = learners.Lesson(stages, key, level, supplies, [torch.cat(pool) for pool in pools], generator, target)
         model = learners.one_sided(lesson, reused) if len(supplies) == 1 else learners.two_sided(lesson, escorted)
         group = "reused" if reused else f"level{level}"  # never the chains that a stored model may have learned from
         starts = [s.held_out(stages, f"{group}-held-out{k}", level, generator) for k, s in enumerate(supplies)]
@@ -48,7 +48,10 @@ def transport_leg(
         patience = math.inf if last else effort.patience(level) * len(supplies) ** 4  # two-sided chains mix slowly
         collection = model.collection(starts)
         collection.exact = escorted is None or escorted.form == "kernel"
-        outcome, slices = collect(stages, f"{key}-paths", collection, ends, target, patience)
+        length = model.metrics["path_steps"] + model.metrics.get(
+            "anneal_steps", 0
+        )  # other paths must never be mixed in
+        outcome, slices = collect(stages, f"{key}-{length}-step-paths", collection, ends, target, patience)
         held_out = [outcome.samples[name].flatten(0, 1) for name in names]
         outcome.model, outcome.losses = model.tensors, model.losses
         outcome.metrics = {"map_overlap": model.map_overlap(held_out), "level": level} | model.metrics

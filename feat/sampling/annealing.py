@@ -47,6 +47,11 @@ class Annealing:
         With a `population`, each so many consecutive starts are resampled among themselves whenever half of their
         effective number is lost. They then give one work, −ln of their mean weight, which obeys Jarzynski's equality.
         """
+        works, ends = self.members(x, direction, population)
+        return math.log(population) - (-works).logsumexp(1), ends
+
+    def members(self, x: Tensor, direction: int, population: int) -> tuple[Tensor, Tensor]:
+        """As `run`, but with −ln of each member's own weight, (populations, members)."""
         replicas, move = self.walkers(x, direction)
         order = list(range(len(self.weights)))[::direction]
         works = x.new_zeros(len(x) // population, population, dtype=torch.float64)
@@ -57,7 +62,7 @@ class Annealing:
                     works = self._resampled(replicas, works)
                 self._set(replicas, there)
                 move()
-        return math.log(population) - (-works).logsumexp(1), replicas.point.x.clone()
+        return works, replicas.point.x.clone()
 
     def _resampled(self, replicas: Replicas, works: Tensor) -> Tensor:
         weights, size = (-works).softmax(1), works.shape[1]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -90,15 +91,18 @@ class _Blend(Potential):
 
     def evaluate(self, x: Tensor, weights: Tensor | None = None) -> tuple[Point, Tensor]:
         weights = torch.ones(len(x), len(self.exponents), device=x.device) if weights is None else weights
-        sizes = [len(each.exponents) for each in self._fields] + [1] * (len(self._walls) + len(self._probes))
-        shares = weights.split(sizes, dim=1)
-        points, forces = zip(*(each.evaluate(x, w) for each, w in zip(self._fields, shares, strict=False)), strict=True)
+        shares = self._shares(weights)
+        points, forces = zip(*(each.evaluate(x, w) for each, w in zip(self._fields, shares, strict=True)), strict=True)
         parts, force = [point.parts for point in points], sum(forces[1:], forces[0])
         for wall in self._walls:
             distance = wall.evaluate(x)[0].outside[:, None]
             parts.append(distance.sign() + SLOPE / WALL * distance)
         angles, pull = self._restraint(x, weights)
         return Point(points[0].x, torch.cat(parts + angles, dim=1), points[0].outside), force + pull
+
+    def _shares(self, weights: Tensor) -> tuple[Tensor, ...]:
+        sizes = [len(each.exponents) for each in self._fields]
+        return weights[:, : sum(sizes)].split(sizes, dim=1)
 
     def _restraint(self, x: Tensor, weights: Tensor) -> tuple[list[Tensor], Tensor]:
         """The probes' parts, and their weighted force."""
@@ -109,15 +113,31 @@ class _Blend(Potential):
             force += pull
         return angles, force
 
+    def forces(self, x: Tensor, weights: Tensor) -> Tensor:
+        shares = self._shares(weights)
+        return sum(
+            (each.forces(x, w) for each, w in zip(self._fields, shares, strict=True)), self._restraint(x, weights)[1]
+        )
+
     def leapfrog(self, x: Tensor, v: Tensor, weights: Tensor, size: Tensor, steps: int) -> tuple[Point, Tensor]:
-        """With one force field, its own fast steps go in pairs between kicks from the restraint."""
-        if len(self._fields) > 1 or steps % 2:
+        """The first force field takes its own fast steps, with all the weight, between kicks from what that leaves
+        out: the restraint, and how the second force field differs."""
+        lead, *others = self._fields
+        if steps % 2 or any(other.exponents != lead.exponents for other in others):
             return super().leapfrog(x, v, weights, size, steps)
-        (field,), kick = self._fields, size[:, None, None]
-        for pair in range(steps // 2):
-            v = torch.addcmul(v, kick, self._restraint(x, weights)[1], value=2 if pair else 1)
-            (x, _, _), v = field.leapfrog(x, v, weights[:, : len(field.exponents)], size, 2)
-        return self.evaluate(x, weights)[0], torch.addcmul(v, kick, self._restraint(x, weights)[1])
+        shares = self._shares(weights)
+        half = [2] * (steps // 4) if self._probes else [4] * (steps // 8)
+        lengths = [length for length in (*half, steps - 2 * sum(half), *half) if length]
+
+        def kicked(v: Tensor, length: int) -> Tensor:
+            force = self._restraint(x, weights)[1]
+            for other in others:
+                force = force + other.evaluate(x, shares[1])[1] - lead.evaluate(x, shares[1])[1]
+            return torch.addcmul(v, size[:, None, None], force, value=length / 2)
+
+        for before, length in pairwise([0, *lengths]):
+            (x, _, _), v = lead.leapfrog(x, kicked(v, before + length), sum(shares[1:], shares[0]), size, length)
+        return self.evaluate(x, weights)[0], kicked(v, lengths[-1])
 
     def turn(self, x: Tensor, rotors: Tensor, directions: Tensor) -> Point:
         return self.evaluate((self._walls or self._fields)[0].turn(x, rotors, directions).x)[0]
@@ -142,11 +162,13 @@ def between_molecules(a: MolecularState, b: MolecularState, frames: Sequence[Ten
     the first region, carries θ to the second with no walls on the way, and lets go there. On the way the bond's
     own barrier is switched off: a twisted amide puckers one way or the other, and would not switch back."""
     device, n, bonds = frames[0].device, len(a.molecule.positions), graph.bond_graph(a.molecule)
-    rotors, rings = graph.rotors(bonds), graph.puckering_rings(bonds)
-    shared = [*(w for w in a.region if w in b.region), *graph.configuration(bonds, a.molecule.positions)]
+    common = [w for w in a.region if w in b.region]
+    rotors, rings = graph.free_rotors(bonds, common), graph.puckering_rings(bonds)
+    shared = [*common, *graph.configuration(bonds, a.molecule.positions)]
     own = [[w for w in state.region if w not in shared] for state in (a, b)]
     alike = a.same_forces(b)
-    fields = [make_potential(state.molecule, shared, rotors, device) for state in ((a,) if alike else (a, b))]
+    order = -1 if a.solvated and not b.solvated else 1  # the cheaper force field leads
+    fields = [make_potential(state.molecule, shared, rotors, device) for state in ((a,) if alike else (a, b)[::order])]
     steered = tuple(dict.fromkeys(min(w.atoms, w.atoms[::-1]) for windows in own for w in windows))
     walls: list[Potential] = [KernelPotential(Tables(n), w, rotors, device) for w in own] if steered else []
     probes: list[Potential] = [KernelPotential(_barriers(a, steered), (), rotors, device)] if steered else []
@@ -159,7 +181,7 @@ def between_molecules(a: MolecularState, b: MolecularState, frames: Sequence[Ten
 
     def weights(lam: Tensor) -> Tensor:
         way = ((lam - _RAMP) / (1 - 2 * _RAMP)).clamp(0, 1) if steered else lam
-        betas = [(1 - way) / a.kt + way / b.kt] if alike else [(1 - way) / a.kt, way / b.kt]
+        betas = [(1 - way) / a.kt + way / b.kt] if alike else [(1 - way) / a.kt, way / b.kt][::order]
         columns = [beta for beta, each in zip(betas, fields, strict=True) for _ in each.exponents]
         if steered:
             columns += [WALL * (lam <= _RAMP).to(lam), WALL * (lam >= 1 - _RAMP).to(lam)]

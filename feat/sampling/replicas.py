@@ -113,9 +113,11 @@ class Replicas:
         x, count = self._centred(self.point.x), len(weights)
         v = self._normal(*x.shape)
         size = self.step_sizes.repeat_interleave(self.chains) * (0.7 + 0.6 * self._uniform(count))
-        proposal, v_end = self.potential.leapfrog(x, v, weights, size, steps)
-        budget = 0.5 * (v.square() - v_end.square()).flatten(1).sum(1) - self._uniform(count).log()
-        rate = self._accept(proposal, weights, budget).view(self.rungs, -1).float().mean(1)
+        proposal, credit = self.potential.trajectory(x, v, weights, size, steps)
+        # A shorter step would not stop a sound trajectory from ending just outside the region.
+        grazed = (proposal.outside > 0) & (((proposal.parts - self.point.parts) * weights).sum(1) - credit).abs().lt(3)
+        accepted = self._accept(proposal, weights, credit - self._uniform(count).log())
+        rate = torch.where(grazed & ~accepted, _ACCEPTANCE, accepted.float()).view(self.rungs, -1).mean(1)
         self.step_sizes *= (self.adaptation * (rate - _ACCEPTANCE)).exp()
 
     def _jump(self, weights: Tensor) -> None:

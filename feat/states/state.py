@@ -235,6 +235,10 @@ class MolecularState(State):
         """In kJ/mol."""
         return GAS_CONSTANT * self.temperature
 
+    @property
+    def solvated(self) -> bool:
+        return any("GB" in type(force).__name__ for force in self.molecule.system.getForces())
+
     @cached_property
     def _forces(self) -> str:
         return digest(openmm.XmlSerializer.serialize(self.molecule.system).split("<Forces>")[-1].encode())

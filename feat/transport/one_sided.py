@@ -8,12 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from feat.core.paths import Fields, walk
+from feat.core.potential import curvature
 from feat.errors import InputError
 from feat.learning.circles import harmonics
 from feat.learning.interpolants import End, OneSided
 from feat.learning.maps import GaussianMap
 from feat.learning.networks import network_for
-from feat.learning.schedules import Survey, Widths, curvature
+from feat.learning.schedules import Survey, Widths
 from feat.learning.torsions import TorsionModel
 from feat.states.space import Space
 from feat.transport.batches import draw, in_batches, spread, tamed
@@ -133,7 +134,7 @@ class OneSidedTransport(nn.Module):
             return 1 - u**1.5  # detail appears late
         if self.space.symmetry:
             return self.widths.time(u)
-        return self.widths.time(u**1.5)
+        return torch.where(u < 0.5, 2 * u, self.widths.time(2 * u - 1))  # wells are told apart early, and narrow late
 
     def field_loss(self, q: Tensor, batch: int, generator: torch.Generator) -> Callable[[], Tensor]:
         angles, white = self.map.encode(q)

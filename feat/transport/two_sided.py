@@ -10,6 +10,7 @@ from feat.learning.circles import Unrolling, harmonics
 from feat.learning.interpolants import End, TwoSided
 from feat.learning.maps import GaussianMap, soft_angles
 from feat.learning.networks import network_for
+from feat.learning.pairing import paired
 from feat.sampling.escorted import EscortedSwitch
 from feat.states.space import Space
 from feat.states.symmetry import Symmetry
@@ -17,6 +18,7 @@ from feat.transport.batches import draw, in_batches, tamed
 
 _EPSILON = 0.1
 _ORDERS = 3
+_PAIRS = 200  # batches' worth of pairs to draw from
 
 
 class _Side(nn.Module):
@@ -65,7 +67,7 @@ class TwoSidedTransport(nn.Module):
         super().__init__()
         soft = soft_angles(samples[0], spaces[0].periodic) | soft_angles(samples[1], spaces[1].periodic)
         self.start, self.end = (_Side(space, q, soft, symmetry) for space, q in zip(spaces, samples, strict=True))
-        self.steps = 0
+        self.steps, self.symmetry = 0, symmetry
         self.escorted: tuple[float, bool] | None = None  # the arguments of `_switch`, if paths are to use it
         features, generator = 4 * _ORDERS * self.start.soft, torch.Generator().manual_seed(seed)
         self.network = network_for(symmetry, len(soft), features, TwoSided.heads, width, depth, generator)
@@ -83,18 +85,26 @@ class TwoSidedTransport(nn.Module):
         angles = torch.cat([side.unrolling.to_circle(lines)[0] for side in (self.start, self.end)], dim=1)
         return self.network(x, t, harmonics(angles.float(), _ORDERS))
 
-    def field_loss(self, samples: list[Tensor], batch: int, generator: torch.Generator) -> Callable[[], Tensor]:
+    def field_loss(
+        self, samples: list[Tensor], batch: int, generator: torch.Generator, pairing: bool = False
+    ) -> Callable[[], Tensor]:
         ends = []
         for side, q in zip((self.start, self.end), samples, strict=True):
             y = side.encode(q).float()
             excess = in_batches(side.excess, y)
-            ends.append(End(y, excess, excess.square().mean(0)))
+            ends.append(End(y, excess, excess.square().mean() if self.symmetry else excess.square().mean(0)))
+        if pairing:
+            ends = list(paired(ends[0], ends[1], self.symmetry, _PAIRS * batch, generator))
 
         def loss() -> Tensor:
-            start, end = (End(*draw(batch, generator, e.y, e.excess), roughness=e.roughness) for e in ends)  # type: ignore[misc]
+            if pairing:
+                rows = draw(batch, generator, *ends[0][:2], *ends[1][:2])
+            else:
+                rows = [*draw(batch, generator, *ends[0][:2]), *draw(batch, generator, *ends[1][:2])]
+            start, end = End(rows[0], rows[1], ends[0].roughness), End(rows[2], rows[3], ends[1].roughness)
             z = torch.randn(start.y.shape, generator=generator, device=generator.device)
             t = torch.rand(batch, generator=generator, device=generator.device)
-            x, target, scale = TwoSided.example(start, end, z, t)
+            x, target, scale = TwoSided.example(start, end, z, t, independent=not pairing)
             return (scale * self._field(x, t) - target).square().sum((1, 2)).mean()
 
         return loss

@@ -9,7 +9,7 @@ import time
 
 
 def run(*arguments: str, **environment: str) -> dict:
-    """The result record of `feat run`, with the process's `wall` seconds and peak `megabytes` added."""
+    """The result record of `feat run`, with the process's `wall` and `cpu` seconds and peak `megabytes` added."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
         command = [sys.executable, "-m", "feat", "run", *arguments, f"output={folder}/run", "--json"]
         began = time.perf_counter()
@@ -19,7 +19,8 @@ def run(*arguments: str, **environment: str) -> dict:
         if not printed:
             log.seek(0)
             raise SystemExit(log.read().decode())
-        return json.loads(printed) | {"wall": time.perf_counter() - began, "megabytes": usage.ru_maxrss / 1024}
+        cost = {"wall": time.perf_counter() - began, "cpu": usage.ru_utime + usage.ru_stime}
+        return json.loads(printed) | cost | {"megabytes": usage.ru_maxrss / 1024}
 
 
 def row(*cells: object) -> None:

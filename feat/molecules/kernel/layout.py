@@ -17,7 +17,7 @@ VALUE_COLUMNS = 13
 MAX_ORDER = 6
 
 # The energy comes in parts, which replicas weight differently. The last "part" is how far outside its windows a
-# replica lies: zero inside, and it exerts no force.
+# replica lies: zero inside. Only trajectories feel a force from it.
 BOND_PART, ANGLE_PART, SOFT_PART, OUTSIDE = range(4)
 PARTS = 3
 

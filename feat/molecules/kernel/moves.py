@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from feat.molecules.kernel.bonded import angles, bonds, cmaps, impropers, outside, torsions
+from feat.molecules.kernel.bonded import angles, bonds, bounce, cmaps, impropers, outside, torsions
 from feat.molecules.kernel.lanes import Buffer, Real, add, barrier, clear, constant, load, routine, share, store, total
 from feat.molecules.kernel.layout import ANGLE_PART, BOND_PART, OUTSIDE, SOFT_PART
 from feat.molecules.kernel.nonbonded import pairs
@@ -46,6 +46,7 @@ def advance(table: Table, n: int, state: Buffer, sums: Buffer, slopes: Buffer, c
         if outer:
             soft = torsions(table, state, sums, n, on_soft) + cmaps(table, state, sums, n, on_soft)
             soft += pairs(table, n, state, sums, slopes, on_soft)
+            bounce(table, state, sums, n, step)
         barrier()
         if last > 0:
             kick = 0.5 * step if k == 0 or k == last else step
