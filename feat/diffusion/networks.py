@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from feat.diffusion import inputs
-from feat.diffusion.reference import Reference, Schedule
+from feat.diffusion.reference import TOP, Reference, Schedule
 from feat.learning.networks import FieldNetwork
 
 _ORDERS = 4  # of an angle's Fourier features
+_WAVES = 32  # Fourier features of the other coordinates
 _REACH = 1.5  # times the data's reach from its mean, beyond which the network sees no change
 
 
@@ -23,11 +24,23 @@ class Shape:
     depth: int
     resolution: float  # no finer feature is learned
     largest: float  # the largest noise that it is trained on
+    grain: float = 0.0  # the scale of its finest plane wave; zero for none
 
     def __post_init__(self) -> None:
         inputs.count(self.width, "width", 8, 2048)
         inputs.count(self.depth, "depth", 1, 16)
         inputs.number(self.resolution, "resolution", 1e-15, self.largest)
+
+
+def _waves(shape: Shape, periodic: Tensor, generator: torch.Generator) -> Tensor:
+    """Random wave vectors (d, k), with lengths from one over the data's spread to one over the `grain`."""
+    longest = shape.largest / TOP
+    if not 0 < shape.grain < longest:
+        return torch.zeros(len(periodic), 0)
+    directions = torch.randn(len(periodic), _WAVES, generator=generator) * ~periodic.cpu()[:, None]
+    return (
+        nn.functional.normalize(directions, dim=0) / longest * (longest / shape.grain) ** torch.linspace(0, 1, _WAVES)
+    )
 
 
 class Network(nn.Module):
@@ -49,11 +62,13 @@ class Network(nn.Module):
         self.orders = nn.Buffer(torch.arange(1.0, _ORDERS + 1)[:, None], persistent=False)
         features, dim = 2 * _ORDERS * (len(self.angles) + given), len(periodic) + (shape.kind == "energy")
         features += len(periodic) * (shape.kind == "control")
+        self.waves = nn.Buffer(_waves(shape, periodic, generator))
+        features += 2 * self.waves.shape[1]
         self.body = FieldNetwork(dim, features, 1, shape.width, shape.depth, generator)
         self.to(periodic.device, torch.float32)
 
     def _features(self, y: Tensor, tau: Tensor, given: Tensor) -> Tensor:
-        """Harmonics of the angles, fading as the noise erases them, and of what is given."""
+        """Harmonics of the angles and plane waves, fading as the noise erases them; and harmonics of what is given."""
         features = []
         for angles, fade in (
             (y[:, self.angles], (self.orders * tau[:, None, None]) ** 2 / 4),
@@ -62,6 +77,10 @@ class Network(nn.Module):
             if angles.shape[1]:
                 phases, size = self.orders * angles[:, None].float(), (-fade.clamp(max=30)).exp()
                 features += [(size * phases.cos()).flatten(1), (size * phases.sin()).flatten(1)]
+        if self.waves.shape[1]:
+            phases = (y - self.mean) @ self.waves
+            size = (-(tau[:, None] ** 2 * self.waves.square().sum(0) / 2).clamp(max=30)).exp()
+            features += [size * phases.cos(), size * phases.sin()]
         return torch.cat([y[:, :0], *features], dim=1)
 
     def _parts(

@@ -32,7 +32,8 @@ REGULARISER = 0.04
 CALIBRATION = 4096  # samples
 _BATCH = 512
 _RATE = 3e-3
-_EPOCHS = 100  # more would begin to learn the samples themselves
+_WAVE_DIMENSIONS = 4
+_EPOCHS = 150  # more would begin to learn the samples themselves
 _STEP = 0.02  # the regulariser's, in ln(resolution² + τ²)
 
 Runner = Callable[[Task], object]
@@ -86,6 +87,16 @@ def _resolution(y: Tensor, reference: Reference) -> float:
     growth = (sides / sides[:, :1]).log() - torch.arange(len(sizes)) * math.log(2) / dim
     finest = torch.maximum(sides[:, 0], (sides * (growth.abs() < 0.5).cumprod(1)).amax(1) / 2)
     return min(max(float(finest.quantile(0.15)), 1e-3 * narrowest), 0.3 * narrowest)
+
+
+def _grain(y: Tensor, resolution: float) -> float:
+    """In few dimensions, a network learns many modes slowly without plane waves. None may be finer than the room
+    that a hundred samples take where they are sparse, or it would learn the samples themselves."""
+    if y.shape[1] > _WAVE_DIMENSIONS:
+        return 0.0
+    y = spread(y, 50_000).double().cpu()
+    radii = torch.cdist(spread(y, 128), y).kthvalue(MIN_SAMPLES).values
+    return max(float(radii.quantile(0.85)), 4 * resolution)
 
 
 def largest_noise(y: Tensor, periodic: Tensor) -> float:
@@ -159,10 +170,10 @@ def fit(
             f"The samples reach {float(y.abs().max()):.3g} but have features as fine as {resolution:.3g}, which single "
             "precision cannot hold. Subtract their mean, and bring the columns to similar scales."
         )
-    shape = Shape(settings.kind, width, settings.depth, resolution, largest_noise(y, periodic))
+    shape = Shape(settings.kind, width, settings.depth, resolution, largest_noise(y, periodic), _grain(y, resolution))
     network = Network(shape, reference, 0, inputs.seeded(seed, "weights", torch.device("cpu")))
     weight = REGULARISER if settings.regulariser is None else settings.regulariser
-    steps = settings.steps or min(max(_EPOCHS * len(y) // (_BATCH // 2), 400), 8000)
+    steps = settings.steps or min(max(_EPOCHS * len(y) // (_BATCH // 2), 1200), 8000)
     loss = _loss(network, y, scores, weight * (settings.kind == "energy"), generator)
     task = Training(network, loss, steps, _RATE, generator)
     run(task)
