@@ -2,5 +2,5 @@
 sample:
   target: lj55
 method: ais
-target_error: 0.06
+target_error: 0.1
 max_minutes: 30

@@ -28,7 +28,7 @@ def girsanov(paths: Any, times: Any, drift: Drift, other: Drift, sigma: Any = 1.
     if paths.ndim != 3 or len(paths) < 2 or not paths.is_floating_point():
         raise InputError(f"paths must be floating-point, of shape (steps + 1, paths, d), not {tuple(paths.shape)}.")
     times, sigma = (torch.as_tensor(t, dtype=torch.float64, device=paths.device) for t in (times, sigma))
-    steps, _, dim = len(paths) - 1, *paths.shape[1:]
+    steps, dim = len(paths) - 1, paths.shape[2]
     if times.shape != (steps + 1,) or not bool((times.diff() > 0).all()):
         raise InputError(f"times must be {steps + 1} rising numbers, one for each point along a path.")
     if sigma.shape not in ((), (steps,), (steps, dim)) or not bool(((sigma > 0) & sigma.isfinite()).all()):

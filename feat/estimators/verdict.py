@@ -42,8 +42,10 @@ AGREEMENT = 4.0  # errors by which a cross-check may differ from BAR
 CLOSURE = 3.0  # errors by which a cycle may miss zero
 LOST_WORK = 30.0  # kT above Δf, from which a path counts as having blown up
 NOTABLE_INEFFICIENCY = 2.0
+EFFECTIVE_POPULATIONS = Threshold(10, 25)  # of a sampler that resamples
 MISSED_MASS = Threshold(1 / 6, 1 / 2)  # one over the errors by which a sampler's missed share of the target moves ln Z
 BEYOND = 0.5  # kT past the lowest forward work, from which a reverse path counts as one that no forward path resembles
+DIVERGED = 1.0  # kT that training has added to the mean work, from which it counts as having diverged
 UNSEEN = 0.001  # the share of a target that an error allows for even when no reverse path shows any to be missed
 PROFILE_ERROR = 0.4  # kT, from which a bin of a profile is left out
 
@@ -187,13 +189,18 @@ def rushed_reason() -> Reason:
     )
 
 
-def weight_reasons(effective: float, count: int) -> list[Reason]:
-    """Judge a sampler by the effective number of its weighted samples."""
-    if (verdict := EFFECTIVE_WORKS.grade(effective)) == "reliable":
+def weight_reasons(effective: float, count: int, populations: bool) -> list[Reason]:
+    """Judge a sampler by the effective number of its weighted samples, or of its resampled populations.
+
+    A population's weight is already an average, so few are enough; but only if their weights are nearly even.
+    """
+    threshold = EFFECTIVE_POPULATIONS if populations and effective > 0.6 * count else EFFECTIVE_WORKS
+    if (verdict := threshold.grade(effective)) == "reliable":
         return []
     text = (
-        f"The weights are too uneven: {count:,} samples are worth {effective:.3g}, and {EFFECTIVE_WORKS.trust:g} are "
-        "needed. Raise max_minutes, the steps of a path or the training steps, or try another method."
+        f"The weights rest on too few paths: {count:,} {'populations' if populations else 'samples'} are worth "
+        f"{effective:.3g}, and {threshold.trust:g} are needed. Raise max_minutes, the steps of a path or the training "
+        "steps, or try another method."
     )
     return [Reason(verdict, text)]
 
@@ -222,6 +229,14 @@ def short_survey_reason() -> Reason:
     return Reason(
         "marginal",
         "max_minutes cut short the search for modes, so one may be missing. Give at least three times as long.",
+    )
+
+
+def diverged_reason() -> Reason:
+    return Reason(
+        "marginal",
+        "Training diverged, so its network was dropped and the untrained one drew the paths. Check the energy's "
+        "gradient for singular points, or use method=ais.",
     )
 
 

@@ -1,5 +1,7 @@
 """`sample` and `sample_spins`: from an energy alone to weighted samples and ln Z."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +58,7 @@ def sample(
         symmetry: `Particles` leaves out the centre of mass, and makes the networks equivariant.
         starts: points (m, dim) that the search for modes sets out from, in place of the origin.
         samples: true samples (m, dim), if some exist. They only check the result, by reverse paths.
-        n: the fewest samples to draw. By default 8,192, or fewer where paths are very long.
+        n: the fewest samples to draw. By default 8,192, or fewer where they are long or have many coordinates.
         target_error: more are drawn until ln Z has this standard error,
         max_minutes: or until this, which covers the whole run.
         steps: of a path. By default trial paths choose them.
@@ -65,19 +67,21 @@ def sample(
         seed: the same seed gives the same result on the same machine, if the clock shortens nothing.
         output, device, config, progress: as in `free_energy`.
     """
-    chosen, where = Method(method, loss, steps), resolve_device(device)
-    setup: Setup
-    if isinstance(u, State):
+    chosen = Method(method, loss, steps)
+    require_whole(MAX_COMPONENTS, components=components)
+
+    def set_up(where: torch.device) -> Setup:
+        if not isinstance(u, State):
+            size = _size(u, "dim", dim, symmetry, MAX_DIMENSION)
+            target = FunctionTarget(u, size, symmetry, _points("starts", starts, size), where)
+            return FunctionSetup(target, chosen, components, _points("samples", samples, size))
         if any(value is not None for value in (dim, symmetry, starts, samples)):
             raise InputError("dim, symmetry, starts and samples go with an energy function, not with a State.")
         if where.type == "cuda" and (problem := cuda_problem()):
             raise InputError(problem)
-        setup = MoleculeSetup(_molecule(u), chosen, where)
-    else:
-        size = _size(u, "dim", dim, symmetry, MAX_DIMENSION)
-        require_whole(MAX_COMPONENTS, components=components)
-        target = FunctionTarget(u, size, symmetry, _points("starts", starts, size), where)
-        setup = FunctionSetup(target, chosen, components, _points("samples", samples, size))
+        return MoleculeSetup(_molecule(u), chosen, where)
+
+    setup = _where_it_works(set_up, device)
     return Run(setup, method, n, training_steps, target_error, max_minutes, seed).start(output, config, progress)
 
 
@@ -107,9 +111,19 @@ def sample_spins(
     """
     if order not in ORDERS or isinstance(symmetry, Particles):
         raise InputError(f"Spins take the order {' or '.join(ORDERS)}, and no symmetry but a Lattice.")
-    target = SpinTarget(u, _size(u, "sites", sites, symmetry, MAX_SITES), symmetry, resolve_device(device))
-    run = Run(SpinSetup(target, order), "mdns", n, training_steps, target_error, max_minutes, seed)
-    return run.start(output, config, progress)
+    size = _size(u, "sites", sites, symmetry, MAX_SITES)
+    setup = _where_it_works(lambda where: SpinSetup(SpinTarget(u, size, symmetry, where), order), device)
+    return Run(setup, "mdns", n, training_steps, target_error, max_minutes, seed).start(output, config, progress)
+
+
+def _where_it_works(set_up: Callable[[torch.device], Setup], device: str) -> Setup:
+    """`auto` falls back on the CPU, which is where the constants of most energies are."""
+    where = resolve_device(device)
+    if where.type == "cuda" and str(device).lower() == "auto":
+        with suppress(InputError):
+            return set_up(where)
+        where = torch.device("cpu")
+    return set_up(where)
 
 
 def _size(u: object, name: str, size: int | None, symmetry: object, most: int) -> int:

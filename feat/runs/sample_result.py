@@ -22,7 +22,7 @@ _FILE = Path("samples", "weighted.npz")
 
 @dataclass(frozen=True)
 class Draw:
-    """Independent weighted samples. The mean of exp(log_weights) estimates Z = ∫ exp(−u) dx.
+    """Weighted samples. The mean of exp(log_weights) estimates Z = ∫ exp(−u) dx.
 
     `result` is the usual record, whose `delta_f` is f = −ln Z. `log_z` and `error` are None when it is `unreliable`.
     """

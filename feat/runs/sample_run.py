@@ -13,6 +13,7 @@ import torch
 from feat.core.device import default_dtype
 from feat.errors import InputError
 from feat.estimators import verdict as policy
+from feat.estimators.exponential import exponential_average
 from feat.estimators.result import Result, StateResult, from_legs
 from feat.report.page import render
 from feat.runs import folder as run_folder
@@ -66,7 +67,7 @@ class Run:
     def _timed(self, folder: run_folder.RunFolder | None, progress: Progress | None) -> Draw:
         setup, began = self.setup, time.monotonic() - (folder.earlier_seconds if folder else 0.0)
         setup.target.deadline = began + 60 * self.max_minutes
-        saves = folder and folder.path / "stages" / setup.target.device.type
+        saves = folder.path / "stages" / setup.target.device.type if folder else None
         stages = Stages(
             setup.name, int(self.seed), saves, setup.target.deadline, Event(), progress or (lambda *_: None)
         )
@@ -97,8 +98,10 @@ class Run:
         trials = Trials(sampler, untrained, 0.6 * stages.remaining, generator)
         stages.complete("trials", "paths (trials)", trials, share=1.0)
         notes = ["max_minutes shortened the work, so this seed may not give the same again."] * stages.hurried
-        if trials.harm > 0:
-            notes.append("Training diverged or made the paths worse, so its network was dropped for the untrained one.")
+        if trials.harm > policy.DIVERGED:
+            self.setup.doubts.append(policy.diverged_reason())
+        elif trials.harm > 0:
+            notes.append("Training made the paths a little worse, so the untrained network drew them.")
         return losses, notes
 
     def _drawn(self, stages: Stages, losses: dict[str, np.ndarray]) -> Draw:
@@ -109,19 +112,24 @@ class Run:
         losses |= {setup.name: curve} if np.isfinite(curve).any() else {}
         reverse = {}
         for k, (name, x) in enumerate(setup.witnesses.items()):
-            returns = Returns(sampler, spread(x, sampler.batch), generator)
+            returns = Returns(sampler, spread(x, sampler.batch // (1 if sampler.brief else 8)), generator)
             stages.complete(f"reverse-{k}", "paths (reverse)", returns, share=0.2)
             reverse[name] = returns.works.numpy()
         draws = Draws(
-            sampler, self.n or 4 * sampler.batch, self.target_error, _MAX_NUMBERS // setup.target.dim, generator
+            sampler,
+            self.n or sampler.batch * (4 if sampler.brief else 1),
+            self.target_error,
+            _MAX_NUMBERS // setup.target.dim,
+            generator,
         )
         stages.complete(f"forward-{self.target_error:g}", "paths", draws, share=1.0)
         if not (found := draws.tensors()):
             raise OutOfTime
-        leg = judged(found["works"].numpy(), reverse, setup.name)
+        leg = judged(found["works"].numpy(), reverse, setup.name, sampler.population)
         settings = {"method": self.method, "target_error": self.target_error, "kT_kj_mol": setup.kt}
         result = from_legs([setup.name], [leg], absolute=True, doubts={setup.name: setup.doubts}, **settings)  # type: ignore[arg-type]
-        metrics = {"ess": leg.forward.ess / leg.forward.count, "steps": sampler.steps}
+        ess = exponential_average(found["works"].numpy()).ess / len(found["works"])
+        metrics = {"ess": ess, "steps": sampler.steps, "population": sampler.population}
         return Draw(replace(result, notes=notes, metrics=metrics), setup.configurations(found["ends"]), -found["works"])
 
     def _nothing(self) -> Draw:

@@ -42,7 +42,9 @@ _NEW = 0.002  # the share of a survey's samples outside the reference, from whic
 
 def require_whole(most: int, **values: object) -> None:
     for name, value in values.items():
-        if value is not None and (isinstance(value, bool) or not (isinstance(value, Integral) and 0 < value <= most)):
+        if value is not None and (
+            isinstance(value, bool) or not (isinstance(value, Integral) and 0 < int(value) <= most)
+        ):
             raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")
 
 

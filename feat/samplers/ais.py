@@ -1,4 +1,8 @@
-"""Annealed importance sampling from a reference, with Hamiltonian moves. Nothing is trained."""
+"""Annealed importance sampling from a reference, with Hamiltonian moves. Nothing is trained.
+
+Where independent paths would have to be long, small independent populations are resampled on the way instead. That
+reaches the same error for about the same work, and a trustworthy one for several times less.
+"""
 
 import math
 
@@ -7,15 +11,18 @@ from torch import Tensor, nn
 
 from feat.core.device import Replayed
 from feat.samplers.references import Reference
-from feat.samplers.sampler import Sampler, Trials
+from feat.samplers.sampler import Sampler, Trials, batch_size
 from feat.samplers.target import WALL
 from feat.samplers.tempering import LEAPFROG_STEPS, Schedule, Tempered
 from feat.sampling.annealing import Annealing
 from feat.sampling.bridges import Bridge
 from feat.sampling.replicas import Replicas
 
-_FEWEST_STEPS = 24
+_FEWEST_STEPS, _MOST_STEPS = 24, 50_000
+_CAUTION = 0.85  # times the step sizes that were tuned on a population, from which stragglers had been removed
 _VARIANCE = 0.7  # of the works. Below it, twice the steps do little more for the error than twice the paths.
+_LONG = 256  # steps, from which populations are resampled
+_POPULATION, _RESAMPLED_VARIANCE = 32, 4.0
 
 
 class _Relabelling(Annealing):
@@ -40,6 +47,8 @@ class AIS(Sampler):
     def __init__(self, reference: Reference, schedule: Schedule, steps: int | None = None) -> None:
         super().__init__()
         self.reference, self._schedule, self._fixed = reference, schedule, steps is not None
+        self.batch = batch_size(reference.dim)
+        self._population = nn.Buffer(torch.tensor(1))
         self._steps = nn.Buffer(torch.tensor(steps or max(_FEWEST_STEPS, math.ceil(schedule.length**2 / 4))))
 
     @property
@@ -47,25 +56,33 @@ class AIS(Sampler):
         return int(self._steps)
 
     @property
-    def batch(self) -> int:  # type: ignore[override]
-        return max(128, min(2048, 2**24 // (self.steps * self.reference.dim)))
+    def population(self) -> int:  # type: ignore[override]
+        return int(self._population)
 
-    def _run(self, z: Tensor, labels: Tensor, direction: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    def _run(self, start: tuple[Tensor, Tensor], direction: int, rng: torch.Generator) -> tuple[Tensor, Tensor]:
         potential, (lam, sizes, _) = Tempered(self.reference), self._schedule.grid(self.steps)
-        works, ends = _Relabelling(potential, lam, sizes, generator).run(torch.cat([z, labels], dim=1), direction)
-        return torch.where(works < math.sqrt(WALL), works, math.inf), self.reference.decode(*potential.split(ends))
+        annealing = _Relabelling(potential, lam, _CAUTION * sizes, rng)
+        works, ends = annealing.members(torch.cat(start, dim=1), direction, self.population if direction > 0 else 1)
+        works = torch.where(works < math.sqrt(WALL), works, math.inf)
+        return works.flatten(), self.reference.decode(*potential.split(ends))
 
     def forward_paths(self, n: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        return self._run(*self.reference.draw(n, generator), 1, generator)
+        return self._run(self.reference.draw(n, generator), 1, generator)
 
     def reverse_paths(self, x: Tensor, generator: torch.Generator) -> Tensor:
-        return self._run(*self.reference.encode(x, generator), -1, generator)[0]
+        return self._run(self.reference.encode(x, generator), -1, generator)[0]
 
     def tune(self, trials: Trials) -> None:
-        """The works' variance falls as one over the steps."""
-        if not self._fixed and len(works := (found := trials.works())[found.isfinite()]):
+        """The works' variance falls as one over the steps, or faster while it is large."""
+        while not self._fixed and len(works := (found := trials.works())[found.isfinite()]):
             low, high = works.quantile(torch.tensor([0.05, 0.8]).to(works))
             variance = float((high - low) / 2.49) ** 2
             if variance < _VARIANCE:  # then the weights themselves can be trusted, and they show a heavy tail
                 variance = max(variance, 3 * float((-works).softmax(0).square().sum().mul(len(works)).log()))
-            self._steps.fill_(math.ceil(self.steps * trials.affordable(min(max(variance / _VARIANCE, 1), 64))))
+            resampled = self.steps * variance / _VARIANCE > _LONG
+            wanted = max(variance / (_RESAMPLED_VARIANCE if resampled else _VARIANCE), 1.0)
+            factor = trials.affordable(min(wanted if wanted < 8 else 4, _MOST_STEPS / self.steps))
+            self._steps.fill_(math.ceil(self.steps * factor))
+            if wanted < 8 or factor < 4:
+                self._population.fill_(_POPULATION if resampled else 1)
+                return

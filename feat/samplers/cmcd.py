@@ -43,12 +43,12 @@ def log_variance(works: Tensor) -> Tensor:
 
 class CMCD(Langevin):
     losses = ("log-variance", "kl")
-    training_steps = 600
 
     def __init__(
         self, reference: Reference, schedule: Schedule, known: Tensor, loss: str, steps: int | None, seed: int
     ) -> None:
         super().__init__(reference, schedule, known, loss, steps)
+        self.training_steps = 240 if loss == "kl" else 600  # a step of the first runs whole paths
         self.network = network(reference, 1, True, torch.Generator().manual_seed(seed))
 
     def velocity(self, z: Tensor, t: Tensor, features: Tensor, hint: Tensor) -> Tensor:
@@ -62,7 +62,7 @@ class CMCD(Langevin):
         onward, back = self.kernels()
 
         def loss() -> Tensor:
-            first, labels = self.starts(128, 1, generator)
+            first, labels = self.starts(self.fewer(128), 1, generator)
             plain = self.reference.excess(labels)
 
             def excess(z: Tensor) -> tuple[Tensor, Tensor]:
@@ -80,7 +80,8 @@ class CMCD(Langevin):
         kernels, grid = self.kernels(), self.grid()
 
         def loss() -> Tensor:
-            paths = stored.rows(torch.randint(len(stored.features), (96,), generator=generator, device=grid[0].device))
+            rows = torch.randint(len(stored.features), (self.fewer(96),), generator=generator, device=generator.device)
+            paths = stored.rows(rows)
             log_ratio = self.step_ratios(paths, kernels, grid).sum(0)
             return log_variance(self.work(paths.z[0], paths.z[-1], paths.phi[-1], log_ratio))
 

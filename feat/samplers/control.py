@@ -81,14 +81,14 @@ class Adjoint(Diffusion):
         At the optimum the adjoint and the bridge's own drift have the same mean. They are mixed by their inverse
         variances, which leaves the fixed point where it is and stops the iteration from swinging on a stiff target.
         """
-        both = zip(self.pairs(1536, 1, generator), self.pairs(512, -1, generator), strict=True)
+        both = zip(self.pairs(self.fewer(1536), 1, generator), self.pairs(self.fewer(512), -1, generator), strict=True)
         stored, nu, (onward, back) = [torch.cat(pair) for pair in both], self.total_variance, self._stiffness
         if not len(stored[0]):
             return lambda: sum(p.sum() for p in self.parameters()) * math.nan  # type: ignore[return-value]
 
         def loss() -> Tensor:
-            first, last, features, adjoint = draw(_BATCH, generator, *stored)
-            t = 0.001 + 0.998 * torch.rand(_BATCH, 1, generator=generator, device=last.device)
+            first, last, features, adjoint = draw(self.fewer(_BATCH), generator, *stored)
+            t = 0.001 + 0.998 * torch.rand(len(last), 1, generator=generator, device=last.device)
             left, size = self.left(t)
             gone, noise = nu - left, torch.randn(last.shape, generator=generator, device=last.device)
             z = torch.lerp(first, last, gone / nu) + (gone * left / nu).sqrt() * noise

@@ -10,8 +10,9 @@ from feat.core.paths import Fields, GaussianKernels, walk
 from feat.estimators.exponential import exponential_average
 from feat.learning.networks import network_for
 from feat.samplers.references import Isotropic, Reference, gaussian_energy
-from feat.samplers.sampler import Sampler, Trials, dissipation
+from feat.samplers.sampler import Sampler, Trials, batch_size, dissipation
 from feat.samplers.tempering import Schedule
+from feat.states.symmetry import Particles
 from feat.transport.batches import draw
 
 _MOST_STEPS = 1024
@@ -40,15 +41,12 @@ class Diffusion(Sampler):
     def __init__(self, reference: Reference, schedule: Schedule, known: Tensor, loss: str, steps: int | None) -> None:
         super().__init__()
         self.reference, self.schedule, self.loss, self._known, self._fixed = reference, schedule, loss, known, steps
+        self.batch = batch_size(reference.dim)
         self._steps = nn.Buffer(torch.tensor(steps or min(64, 16 * math.ceil(schedule.length / 4))))
 
     @property
     def steps(self) -> int:  # type: ignore[override]
         return int(self._steps)
-
-    @property
-    def batch(self) -> int:  # type: ignore[override]
-        return max(256, min(2048, 2**23 // (self.steps * self.reference.dim)))
 
     @abstractmethod
     def kernels(self) -> list[GaussianKernels]:
@@ -57,10 +55,15 @@ class Diffusion(Sampler):
     @abstractmethod
     def field(self, labels: Tensor) -> Fields: ...
 
+    def fewer(self, count: int) -> int:
+        """The size of a training batch. Each of many identical particles is an example of its own."""
+        symmetry = self.reference.target.symmetry
+        return math.ceil(count * min(4 / symmetry.count, 1)) if isinstance(symmetry, Particles) else count
+
     def starts(self, n: int, direction: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """z and labels from the prior, or for the way back from the known samples."""
         if direction < 0:
-            return self.reference.encode(*draw(n, generator, self._known), generator)
+            return self.reference.encode(draw(n, generator, self._known)[0], generator)
         z, labels = self.reference.draw(n, generator)
         return math.sqrt(self.start_variance) * z, labels
 
@@ -93,7 +96,7 @@ class Diffusion(Sampler):
             if exponential_average(works.cpu().numpy()).ess > 0.99 * len(works):
                 return
             before = {name: buffer.clone() for name, buffer in self.named_buffers(recurse=False)}
-            self._steps *= 2
+            self._steps.mul_(2)
             finer = self.adjust(trials)
             if dissipation(finer) > dissipation(works) - _GAIN:
                 self.load_state_dict(before, strict=False)

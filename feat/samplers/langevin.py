@@ -74,7 +74,7 @@ class Langevin(Diffusion):
     @torch.no_grad()
     def trace(self, n: int, direction: int, generator: torch.Generator) -> Trace:
         """Fresh paths, less any that were lost."""
-        (z, labels), seen = self.starts(n, direction, generator), []
+        (z, labels), seen = self.starts(self.fewer(n), direction, generator), []
         excess = self.reference.excess(labels)
 
         def watched(z: Tensor) -> tuple[Tensor, Tensor]:

@@ -58,7 +58,7 @@ class MDNS(Sampler):
     """On a lattice the network looks out from the site to be revealed. Otherwise it is told which site that is."""
 
     losses = ("cross-entropy",)
-    rate, batch = 4e-3, 2048
+    rate, batch, brief = 4e-3, 2048, True
 
     def __init__(self, target: SpinTarget, order: str, seed: int) -> None:
         super().__init__()

@@ -38,7 +38,7 @@ def action(potential: Tensor, velocity: Tensor, rate: Tensor) -> Tensor:
 
 class NETS(Langevin):
     losses = ("pinn", "action-matching")
-    training_steps = 1000
+    training_steps = 800
 
     def __init__(
         self, reference: Reference, schedule: Schedule, known: Tensor, loss: str, steps: int | None, seed: int
@@ -79,7 +79,7 @@ class NETS(Langevin):
         points = self._points(self.trace(384, 1, generator).joined(self.trace(128, -1, generator)))
 
         def loss() -> Tensor:
-            z, t, features, score, rate = draw(_BATCH, generator, *points)
+            z, t, features, score, rate = draw(self.fewer(_BATCH), generator, *points)
             signs = 2 * torch.randint(2, (2, *z.shape), generator=generator, device=z.device).to(z) - 1
 
             def velocity(copies: Tensor) -> Tensor:
@@ -100,7 +100,7 @@ class NETS(Langevin):
         points, below = self._points(trace), (-works).softmax(1).flatten().cumsum(0) / len(works)
 
         def loss() -> Tensor:
-            uniform = torch.rand(2 * _BATCH, generator=generator, device=below.device)
+            uniform = torch.rand(self.fewer(2 * _BATCH), generator=generator, device=below.device)
             rows = torch.searchsorted(below, uniform).clamp(max=len(below) - 1)
             z, t, features, _, rate = (column[rows] for column in points)
             centred = self._centred(rate, t, features)

@@ -9,14 +9,18 @@ import torch
 from torch import Tensor, nn
 
 from feat.core.task import Task
-from feat.estimators import verdict as policy
-from feat.estimators.exponential import exponential_average
 from feat.learning.training import Training
+from feat.samplers.judging import weighed
 from feat.samplers.target import OutOfTime
 
 Loss = Callable[[], Tensor]
 
 _MOST = 64  # times the samples asked for: no more paths are drawn, whatever their error
+
+
+def batch_size(dim: int) -> int:
+    """Enough that the cost of a call is small beside its arithmetic."""
+    return 2048 if dim <= 64 else 1024 if dim <= 128 else 512
 
 
 class Sampler(nn.Module, ABC):
@@ -26,6 +30,12 @@ class Sampler(nn.Module, ABC):
     training_steps, rate = 0, 3e-3
     steps: int  # of a path
     batch: int  # how many paths to draw at once
+    population = 1  # so many forward paths in a row depend on one another, and their mean weight is what obeys this
+
+    @property
+    def brief(self) -> bool:
+        """Whether paths are so short that more may be drawn than the error needs."""
+        return self.steps <= 64
 
     @abstractmethod
     def forward_paths(self, n: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
@@ -82,14 +92,14 @@ class Trials(Task):
         return dict(self._sampler.state_dict()) | {"harm": self.harm}
 
     def works(self) -> Tensor:
-        began, count = time.monotonic(), max(128, self._sampler.batch // 4)
+        began, count = time.monotonic(), self._sampler.batch // (4 if self._sampler.brief else 8)
         works, _ = self._sampler.forward_paths(count, self.generator)
         self._took = (time.monotonic() - began) / count
         return works
 
     def affordable(self, factor: float) -> float:
-        """As much of this lengthening of the last trial's paths as leaves time for a thousand of them."""
-        if (limit := self._seconds / (1000 * self._took + 1e-9)) < factor:
+        """As much of this lengthening of the last trial's paths as leaves time for a batch of them."""
+        if (limit := self._seconds / (self._sampler.batch * self._took + 1e-9)) < factor:
             self.hurried = True
         return min(factor, max(limit, 1.0))
 
@@ -111,7 +121,8 @@ class Draws(Task):
     """Fresh paths under frozen parameters: at least `n`, and then until their weights give `error`."""
 
     def __init__(self, sampler: Sampler, n: int, error: float, room: int, generator: torch.Generator) -> None:
-        self._sampler, self._n, self._error, self._batch = sampler, n, error, min(sampler.batch, n)
+        self._sampler, self._n, self._error = sampler, n, error
+        self._batch = min(sampler.batch, sampler.population * math.ceil(n / sampler.population))
         super().__init__(math.ceil(min(max(_MOST * n, 16 / error**2), room) / self._batch), generator)
         self._works: list[Tensor] = []
         self._ends: list[Tensor] = []
@@ -131,8 +142,8 @@ class Draws(Task):
             return
         self._works.append(works.cpu())
         self._ends.append(ends.cpu())
-        average = exponential_average(torch.cat(self._works).numpy())
-        enough = average.ess >= 1.2 * policy.EFFECTIVE_WORKS.trust and average.error <= 0.9 * self._error
+        estimate, reasons = weighed(torch.cat(self._works).numpy(), self._sampler.population)
+        enough = not reasons and estimate.error <= 0.95 * self._error
         if enough and (index + 1) * self._batch >= self._n:
             self.slices = index + 1
 

@@ -121,8 +121,8 @@ class Survey(Task):
         scales = widths * torch.logspace(-1, 2, count, device=widths.device)
         x = centres + scales[:, None] * torch.randn(centres.shape, generator=generator, device=generator.device)
         scouts = _Scouts.settled(Plain(self._target), x, 0.1 * scales.minimum(widths), 40, generator)
-        rows = slice(wave * count, (wave + 1) * count)
-        self._x[rows], self._u[rows], self._sizes[rows] = scouts.point.x, scouts.point.parts[:, 0], scouts.step_sizes
+        own = slice(wave * count, (wave + 1) * count)
+        self._x[own], self._u[own], self._sizes[own] = scouts.point.x, scouts.point.parts[:, 0], scouts.step_sizes
 
     def _relax(self, index: int) -> None:
         """Go on falling, now in each cluster's own shape, and with more copies of the small clusters."""

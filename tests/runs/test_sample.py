@@ -51,6 +51,20 @@ def test_particles_leave_out_their_centre_of_mass():
     assert draw.samples.view(-1, 3, 2).mean(1).abs().max() < 1e-4
 
 
+def test_long_paths_through_a_hard_core_are_resampled():
+    def pair(x):
+        squares = (x[:, :3] - x[:, 3:]).square().sum(1)
+        return squares**-6 + 200 * squares
+
+    r = torch.linspace(0.3, 1.5, 2001, dtype=torch.float64)
+    log_z = torch.trapezoid(4 * math.pi * r**2 * (-(r**-12) - 200 * r**2).exp(), r).log() - 1.5 * math.log(2)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("feat.samplers.ais._LONG", 1)
+        draw = feat.sample(pair, symmetry=feat.Particles(2), target_error=0.03)
+    assert draw.result.metrics["population"] == 32
+    assert_right(draw, log_z)
+
+
 def test_a_molecule_has_the_free_energy_that_transport_gives():
     state = feat.State.from_files(f"{DIPEPTIDE}.prmtop", f"{DIPEPTIDE}.crd")
     draw = feat.sample(state, steps=4, n=2048, target_error=0.03, device="cpu")
@@ -74,8 +88,9 @@ def diverged(tmp_path_factory):
 
 
 def test_training_that_diverges_recovers_and_says_so(diverged):
-    assert_right(diverged[0], math.log(2 * math.pi))
-    assert "Training diverged" in diverged[0].result.notes[0]
+    draw, _ = diverged
+    assert draw.verdict == "marginal" and "Training diverged" in draw.reasons[0]
+    assert abs(draw.log_z - math.log(2 * math.pi)) < 3 * draw.error
 
 
 def test_a_run_resumes_from_its_folder(diverged):
@@ -84,7 +99,7 @@ def test_a_run_resumes_from_its_folder(diverged):
     for name in ("result.json", "stages/*/forward*"):
         next(settings["output"].glob(name)).unlink()
     again = feat.sample(bowl, 2, **settings)
-    assert torch.equal(again.samples, draw.samples) and again.result.notes == draw.result.notes
+    assert torch.equal(again.samples, draw.samples) and again.reasons == draw.reasons
     assert again.result.metrics["energy_calls"] < 0.1 * draw.result.metrics["energy_calls"]
     with pytest.raises(feat.InputError, match="holds another job: energy"):
         feat.sample(lambda x: 2 * bowl(x), 2, **settings)
@@ -101,6 +116,7 @@ def test_no_time_gives_no_number():
         (lambda x: x.square(), {}, r"returned shape \(32, 2\)"),
         (lambda x: x.square().sum(), {}, r"returned shape \(\)"),
         (lambda x: bowl(x.detach()), {}, "no finite gradient"),
+        (lambda x: bowl(x) + 5 * bowl(x.detach()), {}, "does not match its finite differences"),
         (lambda x: bowl(x).detach().numpy(), {}, "a ndarray"),
         (lambda x: bowl(x) + x[:, 0].log(), {}, "The energy is nan at"),
         (lambda x: x[:, 5], {}, "fails on a batch"),

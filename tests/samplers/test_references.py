@@ -56,6 +56,14 @@ def test_the_error_covers_the_truth():
     assert 0.9 <= np.mean([abs(leg.estimate.delta_f - 3) < 1.96 * leg.estimate.error for leg in legs]) <= 0.99
 
 
+def test_the_error_of_resampled_populations_comes_from_their_spread():
+    rng, reverse = np.random.default_rng(0), {"x": np.full(100, -3.0)}
+    legs = [judged(gaussian_works(rng, 32, 1, 0.4).repeat(32), reverse, "t", population=32) for _ in range(200)]
+    assert sum(leg.verdict == "reliable" for leg in legs) >= 180
+    assert 0.9 <= np.mean([abs(leg.estimate.delta_f - 3) < 1.96 * leg.estimate.error for leg in legs]) <= 0.99
+    assert judged(gaussian_works(rng, 32, 1, 2.0).repeat(32), reverse, "t", population=32).verdict == "unreliable"
+
+
 @pytest.mark.parametrize(("missed", "verdict"), [(0, "reliable"), (20, "marginal"), (300, "unreliable")])
 def test_a_dropped_mode_lowers_the_verdict_though_the_weights_are_even(missed, verdict):
     rng = np.random.default_rng(0)
