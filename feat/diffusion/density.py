@@ -83,7 +83,7 @@ def estimate_density(
         wanted = ", ".join(map(str, coordinates.shape))
         raise InputError(f"The model takes points of shape (n, {wanted}), and these have the shape {tuple(x.shape)}.")
     _, steps = model.checked_size(len(x), (32 if method == "ode" else 128) if steps is None else steps)
-    paths, (y, given) = inputs.count(paths, "paths", 1, 100_000), coordinates.encode(x)
+    paths, (y, given) = inputs.count(paths, "paths", 1, max(inputs.MAX_NUMBERS // len(x), 1)), coordinates.encode(x)
     if method == "ode":
         if model.dim > MAX_ODE_DIMENSION or not model.differentiable:
             raise InputError(

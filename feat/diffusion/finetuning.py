@@ -112,7 +112,8 @@ def tuned(model: Model, function: inputs.Function, steps: int, adjoint: float, s
     given = model.coordinates.draw_given(1, generator).shape[1]
     with default_dtype(torch.float32):
         control = Network(shape, model.reference, given, inputs.seeded(seed, "control", torch.device("cpu")))
-    run(task := _Matching(model, control, reward, steps, adjoint, generator))
+        task = _Matching(model, control, reward, steps, adjoint, generator)
+    run(task)
     control.requires_grad_(False)
 
     generator.manual_seed(inputs.seeded(seed, "check", model.device).initial_seed())

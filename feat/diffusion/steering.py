@@ -97,7 +97,7 @@ class _Steering:
         self.total, self.coordinates = sum(betas), models[0].coordinates
         self.levels = levels = schedule.levels(steps, generator.device)
         self.exponents = levels.new_tensor(betas, dtype=torch.float32)[:, None]
-        curvature = self._summed([model.reference.curvature(levels) for model in models])
+        curvature = self.summed([model.reference.curvature(levels) for model in models])
         self._check_tails(curvature[0])
         # With this c_a the particles follow the models' own probability flow, and for a Gaussian no weight changes.
         c_a = (1 + 1 / self.total) / 2 if corrector.c_a is None else corrector.c_a
@@ -117,12 +117,12 @@ class _Steering:
         self.fading = reward.fading(levels, lambda *point: self._fields(*point)[2]) if reward else []
         self.limits = _GUIDANCE * math.sqrt(models[0].dim) / levels.square().diff().sqrt()
 
-    def _summed(self, values: Sequence[Tensor]) -> Tensor:
+    def summed(self, values: Sequence[Tensor]) -> Tensor:
         return torch.stack([beta * value for beta, value in zip(self.betas, values, strict=True)]).sum(0)
 
     def _check_tails(self, curvature: Tensor) -> None:
         """Refuse only what neither the data's overall spread nor the width of its modes would confine."""
-        precision = self._summed([model.reference.precision(self.levels[0]) for model in self.models])
+        precision = self.summed([model.reference.precision(self.levels[0]) for model in self.models])
         steepest = torch.maximum(precision, curvature)
         if bool((open_ := (steepest <= 0) & ~self.coordinates.periodic).any()):
             raise InputError(
@@ -160,15 +160,15 @@ class _Steering:
         """Draws from the product of the priors, and their log weights."""
         top = float(self.levels[-1])
         precisions = [model.reference.precision(top) for model in self.models]
-        precision = self._summed(precisions)
+        precision = self.summed(precisions)
         if bool(((precision <= 0) & ~self.coordinates.periodic).any()):
             raise InputError(
                 f"The target cannot be normalised: the exponents {self.betas} leave no prior to start from."
             )
-        mean = self._summed([p * model.reference.mean for p, model in zip(precisions, self.models, strict=True)])
+        mean = self.summed([p * model.reference.mean for p, model in zip(precisions, self.models, strict=True)])
         mean = (mean / precision).nan_to_num(0.0)
         y = draw_normal(n, mean, precision, self.generator)
-        log_models = self._summed([model.log_prior(y, top) for model in self.models])
+        log_models = self.summed([model.log_prior(y, top) for model in self.models])
         log_weights = log_models - log_normal(y, mean, precision)
         given, family = self.coordinates.draw_given(n, self.generator), torch.arange(n, device=y.device)
         if given.shape[1] and self.total != 1:
@@ -185,7 +185,7 @@ class _Steering:
         if not math.isfinite(float(x.sum())):
             raise InputError("The target cannot be normalised, or needs more steps: the particles ran off to infinity.")
         scores, drift, reward = self._at(n, x, old.given)
-        ratios = self._summed([own.log_ratio(n, x, old.y, old.scores[:, i]) for i, own in enumerate(self.own)])
+        ratios = self.summed([own.log_ratio(n, x, old.y, old.scores[:, i]) for i, own in enumerate(self.own)])
         moved = self.pair.log_ratio(n, x, old.y, old.drift, drift if self.drifts_up else None)
         new = _Swarm(x, old.given, scores, drift, reward, old.log_models + ratios, old.family)
         return new, ratios - moved + reward - old.reward
@@ -301,7 +301,7 @@ def steer(
     result = _outcome(steering, swarm, x, log_weights, history, resamplings)
     if energies:
         true = [log_volume - inputs.called(u, x, "energy", -math.inf).to(log_volume) for u in energies]
-        correction = (steering._summed(true) - swarm.log_models).nan_to_num(-math.inf, -math.inf, -math.inf)
+        correction = (steering.summed(true) - swarm.log_models).nan_to_num(-math.inf, -math.inf, -math.inf)
         result = replace(
             _outcome(steering, swarm, x, log_weights + correction, history, resamplings), uncorrected=result
         )

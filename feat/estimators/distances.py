@@ -87,5 +87,8 @@ def distances(samples: Any, reference: Any, energy: Callable[[Any], Any] | None 
         found["distance_tv"] = compare(
             lambda a, b: total_variation(pair_distances(a), pair_distances(b)), x, known, most
         )
-        x, known = aligned(x, known[0]), aligned(known, known[0])
-    return found | {"w2": compare(wasserstein, x, known, MAX_TRANSPORTED)}
+
+    def w2(a: Array, b: Array) -> float:
+        return wasserstein(aligned(a, known[0]), aligned(b, known[0])) if x.ndim == 3 else wasserstein(a, b)
+
+    return found | {"w2": compare(w2, x, known, MAX_TRANSPORTED)}

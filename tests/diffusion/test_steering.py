@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from feat import InputError, diffusion
+from feat.core.device import default_dtype
 from feat.diffusion import steer
 from feat.models.mixtures import Mixture
 from feat.runs.diffusion.on_mixtures import mode_weights
@@ -103,11 +104,8 @@ def test_a_sharp_reward():
 def test_a_seed_repeats_under_any_default_dtype():
     model = exact(TWO)
     first = steer(model, 200, lambda x: x[:, 0], beta=2.0, steps=16).samples
-    torch.set_default_dtype(torch.float64)
-    try:
+    with default_dtype(torch.float64):
         assert torch.equal(first, steer(model, 200, lambda x: x[:, 0], beta=2.0, steps=16).samples)
-    finally:
-        torch.set_default_dtype(torch.float32)
 
 
 def test_a_collapse_is_named_and_withholds_the_constant(caplog):

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from feat import InputError, diffusion
+from feat.core.device import default_dtype
 from feat.diffusion.training import step_mismatch
 from feat.models.mixtures import Mixture
 from tests.diffusion.exact import TWO, exact, gaussian, shares
@@ -59,7 +60,8 @@ def test_a_seed_repeats_and_the_clock_is_a_limit():
 
 
 def test_saving_and_loading(model, tmp_path):
-    tuned = diffusion.finetune(model, lambda x: 0.1 * x[:, 0], steps=40)
+    with default_dtype(torch.float64):
+        tuned = diffusion.finetune(model, lambda x: 0.1 * x[:, 0], steps=40)
     tuned.save(tmp_path)
     assert torch.equal(diffusion.load(tmp_path, "cpu").sample(20, seed=0, steps=16), tuned.sample(20, seed=0, steps=16))
     record = json.loads((tmp_path / "model.json").read_text())

@@ -19,7 +19,12 @@ from feat.models.mixtures import Mixture, random_mixture
 
 TEN = "{components:8,dim:10,width:%s,span:4,seed:1}"
 VARIANTS = {
-    "annealing_large": ("annealing", "diffusion.correctors=[rnc]", "diffusion.particles=100000"),
+    "annealing_large": (
+        "annealing",
+        "diffusion.correctors=[rnc]",
+        "diffusion.particles=100000",
+        "diffusion.reference=400000",
+    ),
     "energy_vacuum": ("energy", "states.water.solvent=vacuum"),
     "steering_10d": ("steering", f"diffusion.mixtures=[{TEN % 0.2},{TEN % 0.19}]", "diffusion.beta=2"),
 }

@@ -155,7 +155,13 @@ def steering(trial: Trial) -> None:
             row, work = f"{name}, {method}", partial(steer, models[: len(betas)], reward=reward, beta=betas, **sizes)
             found = trial.timed(row, partial(work, method=method))
             shares, cost = _shares(sources[0], found.samples), findings.seconds.pop(row) / findings.seconds["unsteered"]
-            worth = {"ess": found.ess, "ancestors": found.ancestors, "log_z": found.log_z, "error": found.error}
+            worth = {
+                "verdict": found.verdict,
+                "ess": found.ess,
+                "ancestors": found.ancestors,
+                "log_z": found.log_z,
+                "error": found.error,
+            }
             worth |= {"true_log_z": log_z, "cost": cost / len(betas)}
             findings.add(
                 "steering", row, weight_error=float((shares - weights).abs().max()), **worth if method != "none" else {}

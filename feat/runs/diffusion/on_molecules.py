@@ -28,6 +28,7 @@ CORRECTORS: dict[str, dict[str, Any]] = {
     "rnc-0.6-0.4": {"c_a": 0.6, "c_b": 0.4},
     "rnc": {},
 }
+_TIMED = 20_000  # unsteered samples, at most, that the cost of steering is compared with
 _REFERENCE = 100_000  # frames, at least: successive ones are correlated, and the floor should not show that
 
 
@@ -103,17 +104,18 @@ def annealing(trial: Trial) -> None:
     rows = [inputs.choice(name, "A corrector", CORRECTORS) for name in trial.options.get("correctors") or ["rnc"]]
     model, sizes = _trained(trial, trained, "model"), trial.sizes(20_000)
     reference, beta = _reference(trial, target, sizes["n"]), trained.state.temperature / target.state.temperature
-    trial.timed("unsteered", lambda: model.sample(**sizes))
+    timed = min(sizes["n"], _TIMED)
+    trial.timed("unsteered", lambda: model.sample(**sizes | {"n": timed}))
     seconds, shown = trial.findings.seconds, dict[str, Tensor]()
     for row in rows:
         energy = None if row == "none" else energy_of(trained)
         exact = trial.timed(row, partial(steer, model, beta=beta, energy=energy, **sizes, **CORRECTORS[row]))
-        own, cost = exact.uncorrected or exact, seconds.pop(row) / seconds["unsteered"]
+        own, cost = exact.uncorrected or exact, seconds.pop(row) / seconds["unsteered"] * timed / sizes["n"]
         worth: dict[str, Any] = {"effective_ancestors": own.effective_ancestors, "cost": cost} if energy else {}
-        _compare(trial, target, row, own.samples, reference, **worth)
+        _compare(trial, target, row, own.samples, reference, verdict=own.verdict, **worth)
         if energy:
             worth = {"effective_ancestors": exact.effective_ancestors, "log_z": exact.log_z, "error": exact.error}
-            _compare(trial, target, f"{row}, reweighted", exact.samples, reference, **worth)
+            _compare(trial, target, f"{row}, reweighted", exact.samples, reference, verdict=exact.verdict, **worth)
         shown |= {row: own.samples} if row in ("none", rows[-1]) else {}
     trial.findings.doubt(exact.verdict, exact.reasons)  # the last row is the job's answer, and the others its company
     title = f"Annealed from {trained.state.temperature:g} K to {target.state.temperature:g} K"
