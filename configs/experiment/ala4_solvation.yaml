@@ -1,7 +1,7 @@
-# tetraalanine (a zwitterion of 43 atoms), 300 K: vacuum → OBC2
+# alanine tetrapeptide (Ace-Ala₃-Nme, 42 atoms), 300 K: vacuum → OBC2
 molecule:
-  topology: ../../systems/tetraalanine/tetraalanine.prmtop
-  coordinates: ../../systems/tetraalanine/tetraalanine.inpcrd
+  topology: ../../systems/alanine-tetrapeptide/alanine-tetrapeptide.prmtop
+  coordinates: ../../systems/alanine-tetrapeptide/alanine-tetrapeptide.inpcrd
   temperature: 300
 states:
   vacuum: {solvent: vacuum}

@@ -54,7 +54,7 @@ def average(values: Array, log_weights: Array, at_best: Verdict = "reliable") ->
     return Average(float(value), float(error), verdict, effective)
 
 
-def _shares(index: Array, log_weights: Array, bins: int) -> tuple[Array, Array]:
+def _shares(index: np.ndarray, log_weights: Array, bins: int) -> tuple[Array, Array]:
     """Each bin's share of the weight, and its error."""
     weights, chains = np.exp(log_weights - log_weights.max()), index.shape[1]
     totals = np.bincount((index + bins * np.arange(chains)).ravel(), weights.ravel(), bins * chains)

@@ -14,7 +14,6 @@ from torch import Tensor
 from feat.core.paths import GaussianKernels
 
 _QUARTER = math.pi / 2
-NARROWING = 1.0
 _BLUR = 0.3  # the two-sided interpolant's noise, half way
 
 
@@ -61,7 +60,7 @@ class OneSided:
         squares = torch.ones_like(a[1:]) if squares is None else squares
         here, there = a[:-1] ** 2 + b[:-1] ** 2 * squares, a[1:] ** 2 + b[1:] ** 2 * squares
         stretch = (there / here).sqrt()
-        rho = (-epsilon * times.diff().abs()[:, None] - NARROWING * stretch.log().abs()).exp()
+        rho = (-epsilon * times.diff().abs()[:, None] - stretch.log().abs()).exp()
         on_centre = b[1:] - rho * stretch * b[:-1]
         decay = rho * stretch + on_centre * b[:-1] * (1 - squares)
         return GaussianKernels(times[:-1], decay, (on_centre * here)[:, None], (there * (1 - rho**2)).sqrt())
@@ -73,10 +72,13 @@ class TwoSided:
     heads = 2
 
     @staticmethod
-    def example(start: End, end: End, z: Tensor, t: Tensor, independent: bool = True) -> tuple[Tensor, Tensor, Tensor]:
+    def example(
+        start: End, end: End, z: Tensor, t: Tensor, independent: bool = True, reach: float = 1.0
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """x_t, targets (n, 2, d) and scales, such that scale · field regresses on the target.
 
-        The forces give a target for the velocity only if the two ends were drawn `independent`ly.
+        The forces give a target for the velocity only if the two ends were drawn `independent`ly. Their
+        target for the score is then biased too, and is used up to `reach` from its own end.
         """
         cos, sin = (_QUARTER * t[:, None]).cos(), (_QUARTER * t[:, None]).sin()
         gamma, d_gamma = 2 * _BLUR * sin * cos, math.pi * _BLUR * (cos**2 - sin**2)
@@ -91,6 +93,7 @@ class TwoSided:
         )
         # Denoising (−z/γ) and target score matching at either end (∇ln p / a, ∇ln p / b), by inverse variance.
         on_start, on_end = a / (1 + start.roughness), b / (1 + end.roughness)
+        on_start, on_end = on_start * (t[:, None] <= reach), on_end * (t[:, None] >= 1 - reach)
         precision = gamma**2 + a * on_start + b * on_end
         score = (on_start * (start.excess - start.y) + on_end * (end.excess - end.y) - gamma * z) / precision
         scales = torch.stack([torch.ones_like(precision), precision.sqrt()], dim=1)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from feat.sampling.stages import SCATTER
 from feat.states.symmetry import Particles, Symmetry
 
 MAX_LEVEL = 3
@@ -39,12 +40,17 @@ class Sampling:
     production: int  # sweeps
     confined: bool = False  # whether a region holds a large molecule near one structure
 
+    @property
+    def scatter(self) -> float:
+        """The scale that chains are cooled from. A packed structure that has melted would take too long to repack."""
+        return 0.4 if self.confined else SCATTER
+
     @staticmethod
     def of(rotors: np.ndarray, rings: np.ndarray, level: int) -> "Sampling":
         """Effort grows with the slow motions: free rotors larger than a methyl group, and rings that can pucker."""
         motions, atoms = int((rotors[:, 2:].sum(axis=1) > 3).sum()) + 3 * len(rings), rings.shape[1]
         if atoms > 60 and not (rotors[:, 2:].sum(axis=1) > 3).any():
-            return Sampling(1 + 2 * level, 200 * 2**level, 200 * 2**level, confined=True)
+            return Sampling(1 + 2 * level, 200 * 2**level, 300 * 2**level, confined=True)
         rungs = round(1 + 0.65 * math.sqrt(atoms)) + level
         return Sampling(rungs, (50 + 15 * motions) * 3**level, (100 + 30 * motions) * 3**level)
 
@@ -91,9 +97,9 @@ def balanced_steps(noise: float, left: float, target: float) -> int:
     return min(max(math.ceil(noise / min(max(left, 0.5), step_variance(target))), 4), 512)
 
 
-def warmth(left: float) -> float:
-    """The scale of the energy at which a network that `left` this variance should leave a workable one."""
-    return max(math.sqrt(7 / left), 0.1) if left > 12 else 1.0
+def warmth(left: float, level: int) -> float:
+    """The scale of the energy to aim at, if a network has `left` this variance. Much less makes the anneal long."""
+    return min(max(math.sqrt(10 / left), 0.2), 0.5) * 0.8**level if left > 12 else 1.0
 
 
 GAUSSIAN_OVERLAP = 0.97  # of the closed-form map alone, from which nothing is trained

@@ -64,7 +64,7 @@ class Model:
     tensors: dict[str, Tensor]
     losses: np.ndarray | None
     collection: Callable[[list[Starts]], Collection]
-    map_overlap: Callable[[list[Tensor]], float]
+    map_overlap: Callable[[list[Tensor]], float | None]
     metrics: dict[str, Any]
 
 
@@ -89,6 +89,10 @@ def _trial(lesson: Lesson, transport: OneSidedTransport, x: Tensor, count: int) 
     return forward, transport.reverse_paths(spread(x, count).to(generator.device), generator)
 
 
+def _map_overlap(lesson: Lesson, transport: OneSidedTransport, x: Tensor) -> float:
+    return _overlap(*_trial(lesson, transport.closed_form(), x, 4 * _PILOT))
+
+
 def _trained(
     lesson: Lesson, key: str, space: Space, x: Tensor, start: OneSidedTransport | None = None
 ) -> tuple[OneSidedTransport, np.ndarray | None]:
@@ -96,7 +100,9 @@ def _trained(
     stages, generator, q = lesson.stages, lesson.generator, space.to_internal(x)
     plan = effort.Learning.of(q.shape[1], lesson.level, space.harmonic, space.symmetry)
     batch = plan.batch(lesson.supplies[0].breadth)
-    module = OneSidedTransport(space, q, soft_angles(q, space.periodic), plan.width, plan.depth, lesson.seed)
+    module = OneSidedTransport(
+        space, q, soft_angles(q, space.periodic, lesson.supplies[0].confined), plan.width, plan.depth, lesson.seed
+    )
     if not space.harmonic and _overlap(*_trial(lesson, module, x, _PILOT)) > effort.GAUSSIAN_OVERLAP:
         return module, None
     if start:
@@ -108,7 +114,7 @@ def _trained(
     loss = module.field_loss(q, batch, generator)
     steps = plan.steps * (2 if start else 1)  # a second training is for long paths, which repay it
     training = Training(module.network, loss, steps, plan.rate, generator, space.capturable)
-    stages.complete(f"{key}-field" if space.harmonic else f"{key}-scaled-field", "training", training, share=0.3)
+    stages.complete(f"{key}-field", "training", training, share=0.3)
     return module, training.losses.cpu().numpy()
 
 
@@ -124,51 +130,54 @@ def _balance_steps(lesson: Lesson, module: OneSidedTransport, x: Tensor) -> floa
     return left
 
 
-def _warmed(lesson: Lesson, key: str, space: Space, x: Tensor, warmth: float) -> Tensor:
+def _warmed(lesson: Lesson, space: Space, warmth: float) -> Tensor:
     """Frames of the state with its energy scaled by `warmth`. They only train, so they need not be exact."""
+    (x,) = lesson.frames
     bridge = cooling(space, warmth, x)
     starts = spread(x, 4 * lesson.supplies[0].breadth.training_chains)[None]
     replicas = Replicas(bridge.potential, bridge.rings, starts, torch.tensor(warmth), lesson.generator)
     replicas.step_sizes.fill_(bridge.step_size or 0.0)
     warming = Production(replicas, 45, 2, adaptation=0.2)
-    lesson.stages.complete(key, "sampling (warming)", warming, share=0.2)
+    lesson.stages.complete(f"{lesson.key}-warm-frames", "sampling (warming)", warming, share=0.2)
     return warming.frames[len(warming.frames) // 2 :].flatten(0, 1).to(x.dtype)
+
+
+def _cooling(lesson: Lesson, space: Space, warm: Tensor, warmth: float) -> Annealing:
+    bridge, starts = cooling(space, warmth, lesson.frames[0]), (warm, *lesson.frames)
+    pilot = Pilot(bridge, [spread(x, effort.PILOT_SWITCHES) for x in starts], "long", lesson.generator)
+    lesson.stages.complete(f"{lesson.key}-anneal-pilot", "pilot", pilot, share=1.0)
+    steps = min(pilot.steps(effort.step_variance(lesson.target)), effort.MAX_SWITCH_STEPS)
+    return Annealing(bridge, *pilot.schedule(steps), "long", lesson.generator)
 
 
 def _function_transport(lesson: Lesson, space: Space, stored: dict[str, Tensor] | None) -> Model:
     """Where the network leaves too much noise, as in a dense liquid, it aims at a warmer state instead, and each path
     ends with a short anneal under the true energy."""
-    (cold,), warmth, losses = lesson.frames, 1.0, None
+    (cold,), module, losses = lesson.frames, None, None
+    warmth = float(stored.get("warmth", 1.0)) if stored else 1.0
+    if not stored:
+        module, losses = _trained(lesson, lesson.key, space, cold)
+        warmth = 1.0 if losses is None else effort.warmth(_balance_steps(lesson, module, cold), lesson.level)
+    aim, x = (Tempered(space, warmth), _warmed(lesson, space, warmth)) if warmth < 1 else (space, cold)
     if stored:
-        if (warmth := float(stored.get("warmth", 1.0))) < 1:
-            x = _warmed(lesson, f"{lesson.key}-reused-frames", space, cold, warmth)
-        x, aim = (x, Tempered(space, warmth)) if warmth < 1 else (cold, space)
         module = OneSidedTransport.restored(aim, aim.to_internal(x), stored)
+    elif warmth < 1:
+        module, losses = _trained(lesson, f"{lesson.key}-warm", aim, x, module)
+    assert module is not None
+    if stored or warmth < 1:
         _balance_steps(lesson, module, x)
-    else:
-        x, (module, losses) = cold, _trained(lesson, lesson.key, space, cold)
-        if losses is not None and (warmth := effort.warmth(_balance_steps(lesson, module, x))) < 1:
-            x = _warmed(lesson, f"{lesson.key}-warm-frames", space, cold, warmth)
-            module, losses = _trained(lesson, f"{lesson.key}-warm", Tempered(space, warmth), x, module)
-            _balance_steps(lesson, module, x)
     route: OneSidedTransport | Appended = module
     metrics: dict[str, Any] = {"path_steps": module.steps}
     if warmth < 1:
-        bridge = cooling(space, warmth, cold)
-        pilot = Pilot(bridge, [spread(each, effort.PILOT_SWITCHES) for each in (x, cold)], "long", lesson.generator)
-        lesson.stages.complete(f"{lesson.key}-anneal-pilot", "pilot", pilot, share=1.0)
-        schedule = pilot.schedule(
-            steps := min(pilot.steps(effort.step_variance(lesson.target)), effort.MAX_SWITCH_STEPS)
-        )
-        route = Appended(module, Annealing(bridge, *schedule, "long", lesson.generator), space)
-        metrics |= {"warmth": warmth, "anneal_steps": steps}
+        route = Appended(module, anneal := _cooling(lesson, space, x, warmth), space)
+        metrics |= {"warmth": warmth, "anneal_steps": len(anneal.weights) - 1}
     counted = 1 if lesson.supplies[0].renewable else 2
     return Model(
         route,
         module.state_dict() | {"samples": spread(cold, _STORED_FRAMES), "warmth": torch.tensor(warmth)},
         losses,
         lambda starts: OneSidedCollection(route, starts[0], 0, counted, lesson.generator),
-        lambda held_out: _overlap(*_trial(lesson, module.closed_form(), held_out[0], 4 * _PILOT)) if warmth == 1 else 0,
+        lambda held_out: _map_overlap(lesson, module, held_out[0]) if warmth == 1 else None,
         metrics,
     )
 
@@ -187,13 +196,13 @@ def one_sided(lesson: Lesson, stored: dict[str, Tensor] | None = None) -> Model:
     pilot = _choose_steps(
         module, effort.path_steps(lesson.level, True), lambda: _overlap(*_trial(lesson, module, x, _PILOT))
     )
-    offered, counted = (1, 1) if supply.thrifty else (effort.offers(pilot), 2)
+    offered, counted = (1, 1) if supply.thrifty else (0 if supply.confined else effort.offers(pilot), 2)
     return Model(
         module,
         module.state_dict() | {"chart": space.chart.rows, "samples": spread(x, _STORED_FRAMES)},
         losses,
         lambda starts: OneSidedCollection(module, starts[0], offered, counted, generator),
-        lambda held_out: _overlap(*_trial(lesson, module.closed_form(), held_out[0], 4 * _PILOT)),
+        lambda held_out: _map_overlap(lesson, module, held_out[0]),
         {"path_steps": module.steps},
     )
 

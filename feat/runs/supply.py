@@ -28,11 +28,13 @@ from feat.transport.batches import in_batches, spread
 _STRETCHES = 20  # a function's samples are cut into this many; two in every five are held out
 _TRAJECTORY_FRAMES = 4096  # the most of a user's trajectory that are trained on
 _CONFINED_RUNG = 0.85  # the scale of one rung over that of the one below
+_CONFINED_STRIDE = 10  # sweeps between paths, which are slow there and too seldom good to move a chain
 _MODEL_SWEEPS, _MODEL_STRIDE, _MODEL_STEP = 200, 4, 0.01
 
 
 class Supply(ABC):
     renewable: bool  # whether more samples can be made
+    confined = False  # whether a region holds a large molecule near one structure
     thrifty = False  # whether the energy is so slow that each call counts
 
     def __init__(self, device: torch.device) -> None:
@@ -153,6 +155,7 @@ class MolecularSupply(Supply):
         self.rotors, self.rings = graph.free_rotors(self.graph, state.region), graph.puckering_rings(self.graph)
         self.windows = [*state.region, *graph.configuration(self.graph, state.molecule.positions)]
         self.potential = make_potential(state.molecule, self.windows, self.rotors, device)
+        self.confined = Sampling.of(self.rotors, self.rings, 0).confined
         self.metric: tuple[Chart, Tensor] | None = None  # what preconditions a confined state's trajectories
         self._remarks: list[str] = []
         if held := [w.atoms[1:3] for w in self.windows[len(state.region) :] if w.middle in (0, math.pi)]:
@@ -179,14 +182,14 @@ class MolecularSupply(Supply):
         potential = Preconditioned(self.potential, *self.metric) if self.metric else self.potential
         replicas = Replicas(potential, self.rings, starts, torch.tensor(1 / self.state.kt), generator)
         scales = _CONFINED_RUNG ** torch.arange(plan.rungs) if plan.confined else None
-        burn_in = BurnIn(replicas, plan.burn_in, scales)
+        burn_in = BurnIn(replicas, plan.burn_in, scales, plan.scatter)
         replicas.rushed = stages.complete(key, "sampling (burn-in)", burn_in, share=0.2)
         return replicas
 
     def equilibrated(self, stages: Stages, key: str, level: int, chains: int, generator: torch.Generator) -> Replicas:
         plan = Sampling.of(self.rotors, self.rings, level)
         if plan.confined and self.metric is None:
-            x = self._burnt_in(stages, "metric", Sampling(1, 60, 0, confined=True), 16, generator).rung().x
+            x = self._burnt_in(stages, "metric", Sampling(1, 100, 0, confined=True), 16, generator).rung().x
             chart, seeded = Chart.plan(self.graph, x), generator.manual_seed(derive_seed(stages.seed, "metric"))
             self.metric = chart, mean_hessian(self.potential, chart, x, self.state.kt, seeded)
         return self._burnt_in(stages, key, plan, chains, generator)
@@ -235,7 +238,9 @@ class MolecularSupply(Supply):
         if self._stretches:  # half of the chains start from the trajectory, to be compared with the other half
             theirs = self._relaxed(stages, f"{key}-trajectory", spread(self._stretches[1], chains // 2), replicas)
             replicas.place(torch.cat([theirs, replicas.rung().x[len(theirs) :]]))
-        return ChainStarts(replicas)
+        starts = ChainStarts(replicas)
+        starts.stride = _CONFINED_STRIDE if self.confined else 1
+        return starts
 
     def remarks(self) -> list[str]:
         return list(dict.fromkeys(self._remarks))

@@ -130,7 +130,7 @@ def mbar_leg(
     plan = effort.Sampling.of(first.rotors, first.rings, 0)
     starts = [spread(x, first.breadth.ladder_chains) for x in crossing.frames]
     replicas, scales = bridge_replicas(crossing.bridge, schedule, plan.rungs - 1, starts, crossing.generator)
-    burn_in = BurnIn(replicas, plan.burn_in, scales)
+    burn_in = BurnIn(replicas, plan.burn_in, scales, plan.scatter)
     replicas.rushed = stages.complete("ladder-burn-in", "sampling (burn-in)", burn_in, share=0.4)
     collection = LadderCollection(replicas, plan.rungs - 1, crossing.spaces)
     outcome, _ = collect(stages, "ladder", collection, names, target, patience, growth=1.6)

@@ -13,7 +13,7 @@ from feat.core.task import Task
 from feat.sampling.bridges import Bridge
 from feat.sampling.replicas import WALL, Replicas
 
-TRAJECTORY_STEPS = {"hmc": 10, "mala": 1, "long": 30}
+TRAJECTORY_STEPS = {"hmc": 10, "mala": 1, "long": 20}
 _PILOT_STEPS = 24
 
 

@@ -8,7 +8,7 @@ from feat.core.task import Task
 from feat.errors import InputError
 from feat.sampling.replicas import Replicas
 
-_SCATTER_SCALE = 0.03  # low enough for any ring to flip and any amide to turn
+SCATTER = 0.03  # low enough for any ring to flip and any amide to turn
 _TOP_SCALE = 0.25
 
 
@@ -29,11 +29,11 @@ class BurnIn(Task):
     Every chain thus starts from a conformer of its own, which does not depend on the input structure's.
     """
 
-    def __init__(self, replicas: Replicas, sweeps: int, scales: Tensor | None = None) -> None:
+    def __init__(self, replicas: Replicas, sweeps: int, scales: Tensor | None = None, scatter: float = SCATTER) -> None:
         """The rungs end at `scales`; by default at `tempering`, respaced so that all neighbours swap equally often."""
         self._sweeps = _sweeps_per_slice(replicas)
         super().__init__(max(10, sweeps // self._sweeps), replicas.generator)
-        self.replicas, self._free = replicas, scales is None
+        self.replicas, self._free, self._scatter = replicas, scales is None, scatter
         self._ladder = (tempering(replicas.rungs) if scales is None else scales).to(replicas.scales)
 
     def tensors(self) -> dict[str, Tensor]:
@@ -50,7 +50,7 @@ class BurnIn(Task):
 
     def work(self, index: int) -> None:
         replicas, hot = self.replicas, self._scattering
-        if index >= hot:
+        if index >= 4 * hot or (index >= hot and not bool(replicas.point.outside.all())):
             self._enter_region()
         cooling = index < 3 * hot or bool(replicas.scales.max() != 1)
         if self._free and not cooling and index % hot == 0:
@@ -59,7 +59,7 @@ class BurnIn(Task):
         for sweep in range(self._sweeps):
             if cooling:
                 cooled = (index + (sweep + 1) / self._sweeps - hot) / (2 * hot)
-                replicas.scales.copy_(self._ladder.clamp(max=_SCATTER_SCALE ** (1 - min(max(cooled, 0.0), 1.0))))
+                replicas.scales.copy_(self._ladder.clamp(max=self._scatter ** (1 - min(max(cooled, 0.0), 1.0))))
                 replicas.swap_losses.zero_()
             (replicas.stir if index < hot else replicas.sweep)()
 

@@ -61,8 +61,9 @@ class MolecularSpace:
         return torch.where((point.outside == 0) & ~u.isnan(), u, math.inf), point.x
 
     def score(self, q: Tensor) -> Tensor:
-        point, forces = self.potential.evaluate(self.chart.to_cartesian(q))
-        return self.chart.score(q, point.x, forces / self.kt)
+        x = self.chart.to_cartesian(q)
+        weights = x.new_full((len(x), len(self.potential.exponents)), 1 / self.kt)
+        return self.chart.score(q, x, self.potential.forces(x, weights))
 
 
 class FunctionSpace:

@@ -22,6 +22,7 @@ from feat.transport.batches import draw, in_batches, spread, tamed
 _EPSILON = 0.3
 _ORDERS = 3  # of the soft torsions' Fourier features
 _HINT_NORM = 10.0  # a hint saturates here, so that a clash cannot throw a path
+_REFINED = 200  # dimensions, from which samples alone are too few to fit a covariance
 _PROBED = 256  # samples that a survey looks at; fewer where a symmetry makes each stand for many
 
 
@@ -43,8 +44,12 @@ class OneSidedTransport(nn.Module):
         generator = torch.Generator().manual_seed(seed)
         self.map = GaussianMap(q, space.periodic, soft, space.symmetry).to(q.device)
         self.dim = len(self.map.stiff)
+        if space.harmonic and self.dim > _REFINED:
+            self.map.refine(q, in_batches(space.score, q.float()).nan_to_num(0.0))
         self.widths = Widths(torch.ones(1) if space.harmonic else self._fit_widths(q, generator))
-        self.hint_norm = nn.Buffer(torch.tensor(_HINT_NORM * (1 if space.harmonic else 3 * self.dim**0.5)))
+        self.hint_norm = nn.Buffer(
+            torch.tensor(_HINT_NORM * (max(1, self.dim / 200) if space.harmonic else 3 * self.dim**0.5))
+        )
         self.torsions = TorsionModel(q[:, self.map.soft], width, generator)
         features = 2 * _ORDERS * self.torsions.count + self.dim + 1
         self.network = network_for(space.symmetry, self.dim, features, OneSided.heads, width, depth, generator)
@@ -89,7 +94,7 @@ class OneSidedTransport(nn.Module):
         return twin
 
     def survey(self, q: Tensor, generator: torch.Generator) -> float:
-        """Fit the kernels and the time grid to the trained field. N steps then add this over N to the work's variance."""
+        """Fit the kernels and the time grid to the trained field. N steps add this over N to the work's variance."""
         symmetric = self.space.symmetry is not None
         angles, y = self.map.encode(spread(q, _PROBED // (8 if symmetric else 1)))
         self._survey = Survey.of(self.field(angles), y.float(), self.widths, symmetric, generator)
@@ -129,7 +134,7 @@ class OneSidedTransport(nn.Module):
         angles = q[:, self.map.soft].float()
         return lambda: -self.torsions.log_density(*draw(batch, generator, angles)).mean()
 
-    def training_times(self, u: Tensor) -> Tensor:
+    def _training_times(self, u: Tensor) -> Tensor:
         if self.space.harmonic:
             return 1 - u**1.5  # detail appears late
         if self.space.symmetry:
@@ -145,7 +150,7 @@ class OneSidedTransport(nn.Module):
         def loss() -> Tensor:
             y, excess, origin, feature = draw(batch, generator, samples, excesses, origins, features)
             z = torch.randn(y.shape, generator=generator, device=y.device)
-            t = self.training_times(torch.rand(batch, generator=generator, device=y.device))
+            t = self._training_times(torch.rand(batch, generator=generator, device=y.device))
             x, target, scale = OneSided.example(End(y, excess, roughness), z, t)
             return (scale * self._field(origin, feature)(x, t) - target).square().sum((1, 2)).mean()
 

@@ -13,11 +13,12 @@ from feat.learning.networks import network_for
 from feat.learning.pairing import paired
 from feat.sampling.escorted import EscortedSwitch
 from feat.states.space import Space
-from feat.states.symmetry import Symmetry
+from feat.states.symmetry import Lattice, Particles, Symmetry
 from feat.transport.batches import draw, in_batches, tamed
 
 _EPSILON = 0.1
 _ORDERS = 3
+_ALIGNED_REACH = 0.05  # an aligned partner tells so much that a force holds only this close to its own end
 _PAIRS = 200  # batches' worth of pairs to draw from
 
 
@@ -85,10 +86,10 @@ class TwoSidedTransport(nn.Module):
         angles = torch.cat([side.unrolling.to_circle(lines)[0] for side in (self.start, self.end)], dim=1)
         return self.network(x, t, harmonics(angles.float(), _ORDERS))
 
-    def field_loss(
-        self, samples: list[Tensor], batch: int, generator: torch.Generator, pairing: bool = False
-    ) -> Callable[[], Tensor]:
-        ends = []
+    def field_loss(self, samples: list[Tensor], batch: int, generator: torch.Generator) -> Callable[[], Tensor]:
+        """Samples are paired by optimal transport, except where forces are worth more: in molecules and lattices."""
+        pairing, ends = not (self.start.space.harmonic or isinstance(self.symmetry, Lattice)), []
+        reach = _ALIGNED_REACH if isinstance(self.symmetry, Particles) else 1.0
         for side, q in zip((self.start, self.end), samples, strict=True):
             y = side.encode(q).float()
             excess = in_batches(side.excess, y)
@@ -104,7 +105,7 @@ class TwoSidedTransport(nn.Module):
             start, end = End(rows[0], rows[1], ends[0].roughness), End(rows[2], rows[3], ends[1].roughness)
             z = torch.randn(start.y.shape, generator=generator, device=generator.device)
             t = torch.rand(batch, generator=generator, device=generator.device)
-            x, target, scale = TwoSided.example(start, end, z, t, independent=not pairing)
+            x, target, scale = TwoSided.example(start, end, z, t, not pairing, reach)
             return (scale * self._field(x, t) - target).square().sum((1, 2)).mean()
 
         return loss

@@ -41,7 +41,7 @@ def test_wells_a_hundred_times_narrower_than_their_spread(device):
 
 @pytest.mark.parametrize("warmth", [1.0, 0.4])
 def test_a_pair_of_particles_with_and_without_an_anneal(warmth, monkeypatch, tmp_path, device):
-    monkeypatch.setattr(effort, "warmth", lambda left: warmth)
+    monkeypatch.setattr(effort, "warmth", lambda left, level: warmth)
     gas, pair = (feat.State.from_model("cluster", {"particles": 2, "depth": depth}) for depth in (0, 2))
     result = feat.free_energy(gas, pair, method="transport", output=tmp_path / "first", device=device.type)
     assert result.states["A"].f == pytest.approx(-1.5 * math.log(2 * math.pi), abs=0.02)

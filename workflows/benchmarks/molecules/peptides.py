@@ -1,6 +1,7 @@
 """Rebuild the packaged peptides in systems/, with ff14SB: `python peptides.py`. Needs AmberTools.
 
-Chignolin (CLN025) is folded from its sequence. Its torsions are those of the published β-hairpin, to 5°.
+Chignolin (CLN025) is folded from its sequence. Its torsions are those of the published β-hairpin, to 5°; it is then
+relaxed, and drawn to the middle of the packaged experiment's region.
 """
 
 from dataclasses import replace
@@ -12,8 +13,10 @@ import numpy as np
 from build import build, driven, minimised, write_inpcrd
 from scipy.spatial.transform import Rotation
 
+from feat.cli.job_file import read_experiment
 from feat.molecules.files import load_molecule
 from feat.molecules.graph import bond_graph
+from feat.states.region import read_region
 
 SYSTEMS = Path(__file__).parents[3] / "systems"
 HAIRPIN = {  # along the chain, for each residue that has this torsion
@@ -43,10 +46,14 @@ def fold(prmtop: Path, inpcrd: Path) -> None:
             x[side] = x[j] + Rotation.from_rotvec(turn * (x[j] - x[i]) / np.linalg.norm(x[j] - x[i])).apply(
                 x[side] - x[j]
             )
-    write_inpcrd(inpcrd, minimised(molecule.system, driven(replace(molecule, positions=x), targets, steps=1)))
+    molecule = replace(
+        molecule, positions=minimised(molecule.system, driven(replace(molecule, positions=x), targets, steps=1))
+    )
+    region = read_region(read_experiment("chignolin_solvation").job["molecule"]["region"], molecule.topology)
+    write_inpcrd(inpcrd, driven(molecule, [[*w.atoms, np.degrees(w.middle)] for w in region], steps=1))
 
 
 if __name__ == "__main__":
-    build("tetraalanine", {"sequence": "NALA ALA ALA CALA"}, SYSTEMS / "tetraalanine")
+    build("alanine-tetrapeptide", {"sequence": "ACE ALA ALA ALA NME"}, SYSTEMS / "alanine-tetrapeptide")
     build("chignolin", {"sequence": "NTYR TYR ASP PRO GLU THR GLY THR TRP CTYR"}, SYSTEMS / "chignolin")
     fold(*(SYSTEMS / "chignolin" / f"chignolin.{suffix}" for suffix in ("prmtop", "inpcrd")))
