@@ -61,7 +61,7 @@ class Learning:
     depth: int
     steps: int
     rate: float
-    worth: float = 1.0  # how many samples of a batch one sample stands for, by symmetry
+    worth: float = 1.0  # how many samples of an ordinary batch one sample stands for
 
     def batch(self, breadth: Breadth) -> int:
         return math.ceil(breadth.batch / self.worth)
@@ -73,6 +73,8 @@ class Learning:
             return Learning(32 + 16 * level, 2 + level, 800 * 3**level, 8e-3, min(max(symmetry.count / 3.5, 4), 32))
         if symmetry:
             return Learning(16 * 2 ** (level // 2), 2 + level, 800 * 3**level, 8e-3, min(max(dim / 32, 2), 32))
+        if near_gaussian and dim > 300:  # independent samples are so few that more would only learn them by heart
+            return Learning(64 * 2 ** (level // 2), 2, 800 * 2**level, 4e-3, 2)
         width = 64 if near_gaussian and dim <= 90 else 128 if dim <= 250 else 256
         steps = 3 * dim if near_gaussian else 600 + 6 * dim
         return Learning(width * 2 ** ((level + 1) // 2), 2 if near_gaussian else 3, steps * 3**level, 4e-3)

@@ -9,7 +9,7 @@ from feat.runs.outcome import Ending, Outcome
 from feat.runs.stages import Stages
 from feat.sampling.collection import Collection
 
-_FIRST_LOOK = 8  # slices
+FIRST_LOOK = 8  # slices
 _MAX_WORKS = 20_000_000
 
 
@@ -21,6 +21,7 @@ def collect(
     target: float,
     patience: float,
     growth: float = 1.25,
+    first_look: int = FIRST_LOOK,
 ) -> tuple[Outcome, int]:
     """Run paths until the leg names[0] → names[1] has the error `target`; also return the slices that this took.
 
@@ -28,7 +29,7 @@ def collect(
     diagnostics but never on its value. A resumed or extended run thus makes the same choices as an unbroken one.
     """
     stages.load(key, collection)
-    slices, history = _FIRST_LOOK, []
+    slices, history = first_look, []
     while True:
         collection.slices = slices
         stages.run(key, "paths", collection, share=1.0)

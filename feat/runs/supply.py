@@ -29,7 +29,7 @@ _STRETCHES = 20  # a function's samples are cut into this many; two in every fiv
 _TRAJECTORY_FRAMES = 4096  # the most of a user's trajectory that are trained on
 _CONFINED_RUNG = 0.85  # the scale of one rung over that of the one below
 _CONFINED_STRIDE = 10  # sweeps between paths, which are slow there and too seldom good to move a chain
-_MODEL_SWEEPS, _MODEL_STRIDE, _MODEL_STEP = 200, 4, 0.01
+_MODEL_SWEEPS, _MODEL_STRIDE, _MODEL_STEP = 200, 8, 0.01
 
 
 class Supply(ABC):
@@ -138,9 +138,10 @@ class ModelSupply(Supply):
     def held_out(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Starts:
         if draw := self.state.draw:
             return DrawnStarts(partial(draw, self.breadth.batch // 2, generator))
-        chains = self.breadth.held_out_chains // (2 if isinstance(self.state.symmetry, Particles) else 1)  # slow paths
+        slow = isinstance(self.state.symmetry, Particles)  # whether paths are: then few start, far apart
+        chains = self.breadth.held_out_chains // (2 if slow else 1)
         starts = ChainStarts(self._equilibrated(stages, key, level, chains, generator))
-        starts.stride = _MODEL_STRIDE
+        starts.stride = _MODEL_STRIDE if slow else _MODEL_STRIDE // 4
         return starts
 
 

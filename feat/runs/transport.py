@@ -12,7 +12,7 @@ from feat.runs import effort, learners
 from feat.runs.options import Switching
 from feat.runs.outcome import Ending, Outcome
 from feat.runs.stages import Stages
-from feat.runs.stopping import collect
+from feat.runs.stopping import FIRST_LOOK, collect
 from feat.runs.supply import Supply
 
 REFERENCE = "reference"
@@ -48,10 +48,12 @@ def transport_leg(
         patience = math.inf if last else effort.patience(level) * len(supplies) ** 4  # two-sided chains mix slowly
         collection = model.collection(starts)
         collection.exact = escorted is None or escorted.form == "kernel"
-        length = model.metrics["path_steps"] + model.metrics.get(
-            "anneal_steps", 0
-        )  # other paths must never be mixed in
-        outcome, slices = collect(stages, f"{key}-{length}-step-paths", collection, ends, target, patience)
+        annealed = model.metrics.get("anneal_steps", 0)
+        length = model.metrics["path_steps"] + annealed  # it follows the target, and other paths must not be mixed in
+        look = FIRST_LOOK // 2 if annealed else FIRST_LOOK
+        outcome, slices = collect(
+            stages, f"{key}-{length}-step-paths", collection, ends, target, patience, first_look=look
+        )
         held_out = [outcome.samples[name].flatten(0, 1) for name in names]
         outcome.model, outcome.losses = model.tensors, model.losses
         outcome.metrics = {"map_overlap": model.map_overlap(held_out), "level": level} | model.metrics

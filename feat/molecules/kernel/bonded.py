@@ -7,7 +7,7 @@ from feat.molecules.kernel.lanes import Buffer, Real, atan2, constant, floor, if
 from feat.molecules.kernel.layout import ANGLE, BOND, CMAP, IMPROPER, TORSION, WINDOW
 from feat.molecules.kernel.vectors import Table, between, cross, dihedral, dot, mix, push, scaled, twist
 
-_CUSHION, _MOST_TORQUE = 300.0, 50.0  # kT/rad² and kT/rad, outside a window
+_CUSHION, _MOST_TORQUE = 1500.0, 100.0  # kT/rad² and kT/rad, outside a window
 
 
 @routine
