@@ -35,8 +35,8 @@ class KernelPotential(Potential):
         self._kernel = Kernel(tables, rotors, device)
 
     def evaluate(self, x: Tensor, weights: Tensor | None = None) -> tuple[Point, Tensor]:
-        controls = torch.ones(len(x), PARTS + 1, device=x.device) if weights is None else pad(weights, (0, 1))
-        x, forces, parts = self._kernel.run(x.float(), controls)
+        weights = torch.ones(len(x), PARTS, device=x.device) if weights is None else weights
+        x, forces, parts = self._kernel.run(x.float(), pad(weights, (0, 1)))
         return Point(x, parts[:, :OUTSIDE], parts[:, OUTSIDE]), forces
 
     def forces(self, x: Tensor, weights: Tensor) -> Tensor:

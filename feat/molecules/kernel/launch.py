@@ -42,8 +42,8 @@ class Kernel:
 
         x, v: (replicas, atoms, 3), float32. `controls` has a row for each replica: a weight for each part of the
         energy, the step size, then the cosine and sine of each turn. Returns the new positions; the new velocities,
-        or with no steps the weighted forces; and (replicas, 4): the energy's parts in kJ/mol, and the distance
-        outside the windows.
+        or with no steps the weighted forces, to which any step size but zero adds the windows' cushion; and
+        (replicas, 4): the energy's parts in kJ/mol, and the distance outside the windows.
         """
         flat = x.reshape(len(x), -1).contiguous()
         outputs = [torch.empty_like(flat), torch.empty_like(flat), flat.new_empty(len(x), OUTSIDE + 1)]

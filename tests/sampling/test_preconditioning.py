@@ -1,0 +1,75 @@
+"""Trajectories in internal coordinates, and the windows' cushion, must leave a state's distribution as it is."""
+
+import math
+
+import pytest
+import torch
+from scipy.integrate import quad
+
+import feat
+from feat.cli.execute import states_of
+from feat.cli.job_file import read_experiment
+from feat.learning.maps import GaussianMap
+from feat.molecules import graph
+from feat.molecules.chart import Chart
+from feat.molecules.geometry import dihedrals
+from feat.molecules.potential import KernelPotential
+from feat.runs.effort import Sampling
+from feat.runs.supply import MolecularSupply
+from feat.sampling.preconditioning import Preconditioned, mean_hessian
+from feat.sampling.replicas import Replicas
+from tests.examples import KT, chain, torsion_energy, window
+
+SOFT_BOND = 0.15, 2e3  # so soft that the Jacobian moves its mean
+
+
+def mean_of(weight, low, high):
+    return quad(lambda v: v * weight(v), low, high)[0] / quad(weight, low, high)[0]
+
+
+@pytest.mark.parametrize("internal", [False, True])
+def test_a_torsion_pressed_against_its_window_and_a_soft_bond(internal, device):
+    system, positions = chain(4, 40.0, SOFT_BOND)
+    supply = MolecularSupply(feat.State.from_openmm(system, positions, region=window([0, 1, 2, 3], 130, 170)), device)
+    generator, potential = torch.Generator(device).manual_seed(0), supply.potential
+    assert isinstance(potential, KernelPotential)  # although the structure that it was checked on lies outside
+    potential.rotors = potential.rotors[:0]
+    chart = Chart.plan(supply.graph, torch.as_tensor(positions, device=device)[None])
+    q = chart.to_internal(torch.as_tensor(positions, device=device).expand(512, -1, -1)).clone()
+    q[:, -1] = math.radians(150)
+    x = chart.to_cartesian(q + 0.01 * torch.randn(q.shape, generator=generator, device=device))
+    if internal:
+        potential = Preconditioned(potential, chart, mean_hessian(potential, chart, x, KT, generator))
+    replicas, frames = Replicas(potential, supply.rings, x[None], torch.tensor(1 / KT), generator), []
+    for sweep in range(80):
+        replicas.adaptation.fill_(0.4 * (sweep < 30))
+        replicas.sweep()
+        frames.append(replicas.point.x.clone())
+    x = torch.cat(frames[40:])
+    angle = mean_of(lambda a: math.exp(-torsion_energy(a, 40.0) / KT), math.radians(130), math.radians(170))
+    length = mean_of(lambda r: r**2 * math.exp(-SOFT_BOND[1] / 2 * (r - SOFT_BOND[0]) ** 2 / KT), 0, 0.5)
+    assert float(dihedrals(x, torch.tensor([[0, 1, 2, 3]], device=device)).mean()) == pytest.approx(angle, abs=0.005)
+    assert float((x[:, 2] - x[:, 3]).norm(dim=1).mean()) == pytest.approx(length, abs=0.002)
+
+
+def test_only_a_region_that_holds_every_large_rotor_confines_a_peptide():
+
+    state = states_of(read_experiment("chignolin_solvation").job)[0]
+    bonds = graph.bond_graph(state.molecule)
+
+    def confined(region):
+        return Sampling.of(graph.free_rotors(bonds, region), graph.puckering_rings(bonds), 0).confined
+
+    assert confined(state.region)
+    assert not confined(state.region[1:])
+
+
+def test_forces_take_the_sampling_error_out_of_a_gaussians_map():
+    generator = torch.Generator().manual_seed(0)
+    root = torch.eye(30).double() + 0.1 * torch.randn(30, 30, generator=generator)
+    z = torch.randn(60, 30, generator=generator).double()
+    none = torch.zeros(30, dtype=torch.bool)
+    fitted = GaussianMap(z @ root, none, none)
+    assert abs(float(fitted.log_det - root.slogdet()[1])) > 3
+    fitted.refine(z @ root, -z @ root.inverse().T)
+    assert float(fitted.log_det) == pytest.approx(float(root.slogdet()[1]), abs=0.3)

@@ -1,0 +1,54 @@
+"""A check on a finished run of a confined peptide: plain switches between its two states, from the run's own frames.
+
+    python workflows/benchmarks/peptide_switches.py runs/chignolin [--paths 96] [--steps 200]
+
+It shares the run's sampling and nothing else: no map, no network and no absolute free energy.
+"""
+
+import argparse
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+import feat
+from feat.cli.execute import states_of
+from feat.cli.job_file import read_job_file
+from feat.molecules.chart import Chart
+from feat.molecules.graph import bond_graph
+from feat.molecules.potential import make_potential
+from feat.sampling.annealing import Annealing
+from feat.sampling.bridges import between_molecules
+from feat.sampling.preconditioning import Preconditioned, mean_hessian
+from feat.transport.batches import spread
+
+STEP_SIZE = 9e-4
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--paths", type=int, default=96, help="in each direction")
+    parser.add_argument("--steps", type=int, default=200)
+    given = parser.parse_args()
+    began, generator = time.process_time(), torch.Generator().manual_seed(0)
+    a, b = states_of(read_job_file(given.run / "config.yaml").job)
+    samples = [feat.load_samples(given.run, state.name) for state in (a, b)]
+    chains, rounds = samples[0].chains, given.paths // samples[0].chains
+    frames = [torch.as_tensor(each.trajectory.xyz).unflatten(0, (-1, chains)) for each in samples]
+    starts = [spread(x, rounds).transpose(0, 1).flatten(0, 1) for x in frames]
+    bridge, chart = between_molecules(a, b, starts), Chart.plan(bond_graph(a.molecule), starts[0])
+    vacuum = make_potential(a.molecule, (), bridge.potential.rotors, torch.device("cpu"))
+    hessian = mean_hessian(vacuum, chart, starts[0], a.kt, generator)
+    bridge = replace(bridge, potential=Preconditioned(bridge.potential, chart, hessian))
+    schedule = torch.linspace(0, 1, given.steps + 1)
+    annealing = Annealing(bridge, schedule, torch.full_like(schedule, STEP_SIZE), "long", generator)
+    works = [annealing.run(x, way)[0].numpy() for x, way in zip(starts, (1, -1), strict=True)]
+    labels = torch.arange(chains).repeat_interleave(rounds).numpy()
+    leg = feat.crooks(*works, forward_chains=labels, reverse_chains=labels).legs[0]
+    print(f"{leg.estimate}, overlap {leg.overlap:.2f}, bounds {leg.bounds}, {time.process_time() - began:.0f} CPU s")
+
+
+if __name__ == "__main__":
+    main()
