@@ -75,11 +75,26 @@ def rotors(graph: nx.Graph) -> np.ndarray:
     return np.array(rows, dtype=np.int32).reshape(len(rows), 2 + len(graph))
 
 
-def free_rotors(graph: nx.Graph, region: Sequence[Window]) -> np.ndarray:
-    """The rotors worth turning. In a large molecule, those that a window holds to half a circle or less are not."""
+def _held(rows: np.ndarray, region: Sequence[Window]) -> np.ndarray:
+    """Which rotors a window keeps to half a circle or less."""
+    held = {frozenset(w.atoms[1:3]) for w in region if w.half_width < math.pi / 2 + 1e-6}
+    return np.array([frozenset(row[:2]) in held for row in rows.tolist()], dtype=bool)
+
+
+def confined(graph: nx.Graph, region: Sequence[Window]) -> bool:
+    """Whether the region holds a large molecule in one conformer: every rotor larger than a methyl group has a narrow
+    window, and no ring that can pucker has more than five atoms."""
     rows = rotors(graph)
-    held = {frozenset(w.atoms[1:3]) for w in region if w.half_width < math.pi / 2 + 1e-6 and len(graph) > _LARGE}
-    return rows[[frozenset(row[:2]) not in held for row in rows.tolist()]] if held else rows
+    large = _held(rows, region)[rows[:, 2:].sum(axis=1) > 3]
+    if len(graph) <= _LARGE or not len(large) or not large.all():
+        return False
+    return all(len(set(ring[:, 0])) <= 5 for ring in puckering_rings(graph))
+
+
+def free_rotors(graph: nx.Graph, region: Sequence[Window]) -> np.ndarray:
+    """The rotors worth turning: all, unless the region confines the molecule."""
+    rows = rotors(graph)
+    return rows[~_held(rows, region)] if confined(graph, region) else rows
 
 
 def puckering_rings(graph: nx.Graph) -> np.ndarray:

@@ -11,12 +11,14 @@ from typing import NamedTuple
 import torch
 
 from feat.runs import effort
+from feat.runs.stopping import FIRST_LOOK
 from feat.runs.supply import MolecularSupply, Supply
 from feat.sampling.collection import ITERATIONS_PER_SLICE
 from feat.sampling.convergence import disagreement, torsion_moments
 from feat.transport.batches import spread
 
-_CHAINS, _LEAST_ITERATIONS = 32, 40
+_BREADTH = effort.Breadth.of(torch.device("cpu"))
+_CHAINS, _LEAST_ITERATIONS = _BREADTH.held_out_chains, FIRST_LOOK * ITERATIONS_PER_SLICE
 _FORCES_PER_SWEEP = 16
 _NEAR = 4.0  # kT²: functions whose direct works vary less than this need no transport
 _MARGIN = 0.8  # of transport's cost, which the others must beat: how fast their chains mix is the least certain guess
@@ -54,7 +56,7 @@ def _force(supply: MolecularSupply) -> float:
 
 def _ladder(supply: MolecularSupply) -> tuple[float, float]:
     """The cost of one chain's sweep, and of all chains' burn-in."""
-    plan = effort.Sampling.of(supply.rotors, supply.rings, 0)
+    plan = supply.plan()
     sweep = plan.rungs * _FORCES_PER_SWEEP * _force(supply) + 25
     return sweep, _CHAINS * plan.burn_in * sweep
 
@@ -63,7 +65,7 @@ def _transport(supply: MolecularSupply, target: float) -> float:
     dim, force = 3 * len(supply.graph) - 6, _force(supply)
     overlap = max(math.exp(-((dim / 190) ** 1.5)), 1e-3)  # as measured from 3 to 60 atoms
     plan, (sweep, burn_in) = effort.Learning.of(dim, 0, near_gaussian=True), _ladder(supply)
-    training = plan.steps * 256 * (force + plan.width * dim / 500 + 12)
+    training = plan.steps * plan.batch(_BREADTH) * (force + plan.width * dim / 500 + 12)
     path = (4 if overlap > effort.GOOD_OVERLAP else 32) * (force + dim / 12) + dim / 2
     iterations = max(_LEAST_ITERATIONS, 2 * (1 / overlap - 1) / overlap**2 / (_CHAINS * target**2))
     return training + burn_in + iterations * _CHAINS * (sweep + (effort.offers(overlap) + 3) * path)
@@ -74,14 +76,14 @@ def _mixing_sweeps(supply: MolecularSupply) -> float:
     frames, space = supply.chain_frames, supply.space(supply.pilot)
     angles = space.to_internal(frames.flatten(0, 1))[:, space.periodic].unflatten(0, frames.shape[:2])
     share = disagreement(torsion_moments(angles)[None])
-    return math.inf if share > 0.5 else 20 * share * effort.Sampling.of(supply.rotors, supply.rings, 0).production
+    return math.inf if share > 0.5 else 20 * share * supply.plan().production
 
 
 def _classical(a: MolecularSupply, b: MolecularSupply, target: float) -> dict[str, _Cost]:
     variance, mixing = min(_work_variance(a, b), 1e6), max(_mixing_sweeps(a), _mixing_sweeps(b))
-    inefficiency, plan = 2 + mixing / 60, effort.Sampling.of(a.rotors, a.rings, 0)
+    inefficiency, plan = 2 + mixing / 60, a.plan()
     move = _FORCES_PER_SWEEP * (_force(a) if a.state.same_forces(b.state) else 2 * (_force(a) + _force(b)))
-    pilot = 2 * 96 * 34 * move / 2
+    pilot = effort.PILOT_SWITCHES * effort.PILOT_MOVES * move
 
     steps = math.ceil(2 * variance / effort.work_variance(target))
     stride, (sweeps, burn_ins) = effort.start_stride(steps), map(sum, zip(_ladder(a), _ladder(b), strict=True))

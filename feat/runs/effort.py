@@ -13,7 +13,7 @@ from feat.sampling.stages import SCATTER
 from feat.states.symmetry import Particles, Symmetry
 
 MAX_LEVEL = 3
-PILOT_SWITCHES = 96  # in each direction
+PILOT_SWITCHES, PILOT_MOVES = 96, 34  # in each direction
 MAX_SWITCH_STEPS = 4000
 RUNG_SPACING = 1.3  # of MBAR's ladder, in thermodynamic length; neighbours then swap about a third of the time
 
@@ -46,10 +46,10 @@ class Sampling:
         return 0.4 if self.confined else SCATTER
 
     @staticmethod
-    def of(rotors: np.ndarray, rings: np.ndarray, level: int) -> "Sampling":
+    def of(rotors: np.ndarray, rings: np.ndarray, level: int, confined: bool) -> "Sampling":
         """Effort grows with the slow motions: free rotors larger than a methyl group, and rings that can pucker."""
         motions, atoms = int((rotors[:, 2:].sum(axis=1) > 3).sum()) + 3 * len(rings), rings.shape[1]
-        if atoms > 60 and not (rotors[:, 2:].sum(axis=1) > 3).any():
+        if confined:
             return Sampling(1 + 2 * level, 200 * 2**level, 300 * 2**level, confined=True)
         rungs = round(1 + 0.65 * math.sqrt(atoms)) + level
         return Sampling(rungs, (50 + 15 * motions) * 3**level, (100 + 30 * motions) * 3**level)
@@ -96,7 +96,7 @@ def step_variance(target: float) -> float:
 
 def balanced_steps(noise: float, left: float, target: float) -> int:
     """Steps add `noise` / steps to the variance. It is wasteful to push that far below what is `left` anyway."""
-    return min(max(math.ceil(noise / min(max(left, 0.5), step_variance(target))), 4), 512)
+    return min(max(math.ceil(noise / min(max(left / 3, 0.5), step_variance(target))), 4), 512)
 
 
 def warmth(left: float, level: int) -> float:

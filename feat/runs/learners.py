@@ -1,6 +1,7 @@
 """Trains one level's transport, and chooses the length of its paths."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +21,7 @@ from feat.runs.stages import Stages
 from feat.runs.supply import Supply
 from feat.sampling.annealing import Annealing, Pilot
 from feat.sampling.bridges import cooling
-from feat.sampling.collection import Collection, PairCollection, booked
+from feat.sampling.collection import ITERATIONS_PER_SLICE, Collection, PairCollection, booked
 from feat.sampling.replicas import Replicas
 from feat.sampling.stages import Production
 from feat.sampling.starts import Starts
@@ -66,6 +67,11 @@ class Model:
     collection: Callable[[list[Starts]], Collection]
     map_overlap: Callable[[list[Tensor]], float | None]
     metrics: dict[str, Any]
+
+    @property
+    def length(self) -> int:
+        """Of a path. It follows the target, so it is in the name of all that is built on the paths."""
+        return int(self.metrics["path_steps"] + self.metrics.get("anneal_steps", 0))
 
 
 def _overlap(forward: Tensor, reverse: Tensor) -> float:
@@ -145,8 +151,13 @@ def _warmed(lesson: Lesson, space: Space, warmth: float) -> Tensor:
 def _cooling(lesson: Lesson, space: Space, warm: Tensor, warmth: float) -> Annealing:
     bridge, starts = cooling(space, warmth, lesson.frames[0]), (warm, *lesson.frames)
     pilot = Pilot(bridge, [spread(x, effort.PILOT_SWITCHES) for x in starts], "long", lesson.generator)
-    lesson.stages.complete(f"{lesson.key}-anneal-pilot", "pilot", pilot, share=1.0)
+    stages, began = lesson.stages, time.monotonic()
+    stages.complete(f"{lesson.key}-anneal-pilot", "pilot", pilot, share=1.0)
     steps = min(pilot.steps(effort.step_variance(lesson.target)), effort.MAX_SWITCH_STEPS)
+    # A slice of paths cannot be interrupted, so one must fit in the time that is left.
+    moves = 3 * ITERATIONS_PER_SLICE * lesson.supplies[0].starts / (2 * effort.PILOT_SWITCHES * effort.PILOT_MOVES)
+    if (affordable := stages.remaining / (moves * (time.monotonic() - began))) < steps:
+        steps, stages.hurried = max(2, int(affordable)), True
     return Annealing(bridge, *pilot.schedule(steps), "long", lesson.generator)
 
 

@@ -114,6 +114,8 @@ class Routes:
             return auto.Choice("switching", "the molecule is too large for transport")
         if len({state.region for state in job.molecules.values()}) > 1:
             return auto.Choice("transport", "the other routes would have to drag the molecule from region to region")
+        if any(supply.confined for supply in self._supplies.values()):
+            return auto.Choice("transport", "switches of a large molecule are slow to relax")
         self._pilot(deadline)
         return auto.choose(list(self._supplies.values()), job.target_error)
 

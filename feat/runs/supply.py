@@ -39,6 +39,7 @@ class Supply(ABC):
 
     def __init__(self, device: torch.device) -> None:
         self.device, self.breadth = device, Breadth.of(device)
+        self.starts = self.breadth.held_out_chains  # the most reverse paths in one iteration
         self.pilot = torch.zeros(0)  # the first level's frames, once they are drawn
 
     def training_frames(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Tensor:
@@ -79,11 +80,16 @@ def _function_space(state: FunctionState, like: Tensor, device: torch.device) ->
     return FunctionSpace(state.energy, like, device, state.symmetry)
 
 
+def _function_starts(state: FunctionState, breadth: Breadth) -> int:
+    return breadth.batch // (16 if isinstance(state.symmetry, Particles) else 2)  # their paths are slow
+
+
 class FunctionSupply(Supply):
     renewable = False
 
     def __init__(self, state: FunctionState, device: torch.device) -> None:
         super().__init__(device)
+        self.starts = _function_starts(state, self.breadth)
         self._samples, self._space = state.samples.to(device), _function_space(state, state.samples, device)
         self._held = (torch.arange(len(state.samples), device=device) * _STRETCHES // len(state.samples)) % 5 % 2 == 1
 
@@ -97,10 +103,10 @@ class FunctionSupply(Supply):
         return self._space.energy(x)[0]
 
     def held_out(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Starts:
-        return StoredStarts(self._samples[self._held], self.breadth.batch // 2)
+        return StoredStarts(self._samples[self._held], self.starts)
 
     def untrained_starts(self, stages: Stages, key: str, generator: torch.Generator) -> Starts:
-        return StoredStarts(self._samples, self.breadth.batch // 2)
+        return StoredStarts(self._samples, self.starts)
 
 
 class ModelSupply(Supply):
@@ -110,6 +116,7 @@ class ModelSupply(Supply):
 
     def __init__(self, state: ModelState, device: torch.device) -> None:
         super().__init__(device)
+        self.starts = _function_starts(state, self.breadth)
         self.state, self._space = state, _function_space(state, state.samples, device)
 
     def _equilibrated(self, stages: Stages, key: str, level: int, chains: int, generator: torch.Generator) -> Replicas:
@@ -137,11 +144,10 @@ class ModelSupply(Supply):
 
     def held_out(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Starts:
         if draw := self.state.draw:
-            return DrawnStarts(partial(draw, self.breadth.batch // 2, generator))
-        slow = isinstance(self.state.symmetry, Particles)  # whether paths are: then few start, far apart
-        chains = self.breadth.held_out_chains // (2 if slow else 1)
+            return DrawnStarts(partial(draw, self.starts, generator))
+        chains = min(self.starts, self.breadth.held_out_chains)
         starts = ChainStarts(self._equilibrated(stages, key, level, chains, generator))
-        starts.stride = _MODEL_STRIDE if slow else _MODEL_STRIDE // 4
+        starts.stride = _MODEL_STRIDE // (1 if isinstance(self.state.symmetry, Particles) else 4)
         return starts
 
 
@@ -156,7 +162,7 @@ class MolecularSupply(Supply):
         self.rotors, self.rings = graph.free_rotors(self.graph, state.region), graph.puckering_rings(self.graph)
         self.windows = [*state.region, *graph.configuration(self.graph, state.molecule.positions)]
         self.potential = make_potential(state.molecule, self.windows, self.rotors, device)
-        self.confined = Sampling.of(self.rotors, self.rings, 0).confined
+        self.confined = graph.confined(self.graph, state.region)
         self.metric: tuple[Chart, Tensor] | None = None  # what preconditions a confined state's trajectories
         self._remarks: list[str] = []
         if held := [w.atoms[1:3] for w in self.windows[len(state.region) :] if w.middle in (0, math.pi)]:
@@ -178,6 +184,9 @@ class MolecularSupply(Supply):
         else:
             self._remarks.append("The trajectory has too few frames of this state to be of use.")
 
+    def plan(self, level: int = 0) -> Sampling:
+        return Sampling.of(self.rotors, self.rings, level, self.confined)
+
     def _burnt_in(self, stages: Stages, key: str, plan: Sampling, chains: int, generator: torch.Generator) -> Replicas:
         starts = torch.as_tensor(self.state.molecule.positions, device=self.device).expand(plan.rungs, chains, -1, -1)
         potential = Preconditioned(self.potential, *self.metric) if self.metric else self.potential
@@ -188,7 +197,7 @@ class MolecularSupply(Supply):
         return replicas
 
     def equilibrated(self, stages: Stages, key: str, level: int, chains: int, generator: torch.Generator) -> Replicas:
-        plan = Sampling.of(self.rotors, self.rings, level)
+        plan = self.plan(level)
         if plan.confined and self.metric is None:
             x = self._burnt_in(stages, "metric", Sampling(1, 100, 0, confined=True), 16, generator).rung().x
             chart, seeded = Chart.plan(self.graph, x), generator.manual_seed(derive_seed(stages.seed, "metric"))
@@ -196,7 +205,7 @@ class MolecularSupply(Supply):
         return self._burnt_in(stages, key, plan, chains, generator)
 
     def sampled(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Tensor:
-        chains, sweeps = self.breadth.training_chains, Sampling.of(self.rotors, self.rings, level).production
+        chains, sweeps = self.breadth.training_chains, self.plan(level).production
         replicas = self.equilibrated(stages, f"{key}-burn-in", level, chains, generator)
         stride = -(-sweeps * chains // (self.breadth.frames * 2**level))
         production = Production(replicas, sweeps // stride, stride)

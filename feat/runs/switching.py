@@ -36,11 +36,12 @@ class _Crossing:
     def __init__(self, stages: Stages, supplies: Sequence[Supply], kernel: str) -> None:
         a, b = supplies
         self.generator = torch.Generator(a.device)
-        self.frames = [each.pilot for each in supplies]
+        self.frames, self.confined = [each.pilot for each in supplies], False
         self.spaces = [each.space(x) for each, x in zip(supplies, self.frames, strict=True)]
         if isinstance(a, MolecularSupply) and isinstance(b, MolecularSupply):
             self.bridge = between_molecules(a.state, b.state, self.frames)
-            if a.metric and b.metric:
+            self.confined = a.confined and a.state.region == b.state.region
+            if self.confined and a.metric:
                 chart, seeded = a.metric[0], self.generator.manual_seed(stages.seed)
                 other = mean_hessian(b.potential, chart, spread(self.frames[1], 32), b.state.kt, seeded)
                 potential = Preconditioned(self.bridge.potential, chart, (a.metric[1] + other) / 2)
@@ -114,7 +115,9 @@ def appended_leg(
     starts = supplies[1].held_out(stages, "held-out", 0, crossing.generator)
     collection = OneSidedCollection(route, starts, 2, 1, crossing.generator)
     steps = len(route.annealing.weights) - 1
-    outcome, _ = collect(stages, f"switches-of{steps}", collection, (REFERENCE, names[1]), target, math.inf)
+    outcome, _ = collect(
+        stages, f"switches-of{steps}-after{model.length}", collection, (REFERENCE, names[1]), target, math.inf
+    )
     outcome.losses, outcome.metrics = model.losses, {"switch_steps": steps}
     return outcome
 
@@ -127,7 +130,7 @@ def mbar_leg(
         min(max(1, math.ceil(crossing.pilot.length / effort.RUNG_SPACING)), _MAX_RUNGS)
     )
     assert isinstance(first, MolecularSupply)
-    plan = effort.Sampling.of(first.rotors, first.rings, 0)
+    plan = effort.Sampling.of(crossing.bridge.potential.rotors, first.rings, 0, crossing.confined)
     starts = [spread(x, first.breadth.ladder_chains) for x in crossing.frames]
     replicas, scales = bridge_replicas(crossing.bridge, schedule, plan.rungs - 1, starts, crossing.generator)
     burn_in = BurnIn(replicas, plan.burn_in, scales, plan.scatter)

@@ -48,12 +48,8 @@ def transport_leg(
         patience = math.inf if last else effort.patience(level) * len(supplies) ** 4  # two-sided chains mix slowly
         collection = model.collection(starts)
         collection.exact = escorted is None or escorted.form == "kernel"
-        annealed = model.metrics.get("anneal_steps", 0)
-        length = model.metrics["path_steps"] + annealed  # it follows the target, and other paths must not be mixed in
-        look = FIRST_LOOK // 2 if annealed else FIRST_LOOK
-        outcome, slices = collect(
-            stages, f"{key}-{length}-step-paths", collection, ends, target, patience, first_look=look
-        )
+        key, look = f"{key}-{model.length}-step", FIRST_LOOK // (2 if "anneal_steps" in model.metrics else 1)
+        outcome, slices = collect(stages, f"{key}-paths", collection, ends, target, patience, first_look=look)
         held_out = [outcome.samples[name].flatten(0, 1) for name in names]
         outcome.model, outcome.losses = model.tensors, model.losses
         outcome.metrics = {"map_overlap": model.map_overlap(held_out), "level": level} | model.metrics

@@ -2,6 +2,7 @@
 
 import math
 
+import networkx as nx
 import pytest
 import torch
 from scipy.integrate import quad
@@ -14,7 +15,6 @@ from feat.molecules import graph
 from feat.molecules.chart import Chart
 from feat.molecules.geometry import dihedrals
 from feat.molecules.potential import KernelPotential
-from feat.runs.effort import Sampling
 from feat.runs.supply import MolecularSupply
 from feat.sampling.preconditioning import Preconditioned, mean_hessian
 from feat.sampling.replicas import Replicas
@@ -57,11 +57,11 @@ def test_only_a_region_that_holds_every_large_rotor_confines_a_peptide():
     state = states_of(read_experiment("chignolin_solvation").job)[0]
     bonds = graph.bond_graph(state.molecule)
 
-    def confined(region):
-        return Sampling.of(graph.free_rotors(bonds, region), graph.puckering_rings(bonds), 0).confined
-
-    assert confined(state.region)
-    assert not confined(state.region[1:])
+    assert graph.confined(bonds, state.region)
+    assert not graph.confined(bonds, state.region[1:])
+    macrocycle = nx.cycle_graph(70)
+    nx.set_node_attributes(macrocycle, "C", "symbol")
+    assert not graph.confined(macrocycle, ())
 
 
 def test_forces_take_the_sampling_error_out_of_a_gaussians_map():

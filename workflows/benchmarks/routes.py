@@ -5,20 +5,22 @@ python workflows/benchmarks/routes.py [--device cuda] [agreement] [auto]
 
 import argparse
 import math
+import subprocess
+import sys
 from itertools import combinations
+from pathlib import Path
 
 from commands import header, row, run, shown
-from molecule_set import FOLDER
 
 METHODS = ("transport", "switching", "mbar")
 EXPERIMENTS = {"aldp_heating": 0.05, "aldp_solvation": 0.05, "aldp_conformers": 0.1}
-# Molecules that the cost model was not fitted on, each with what sets its second state apart.
+# Molecules that nothing was tuned on, each with what sets its second state apart. Preparing them needs AmberTools.
 UNTUNED = [
-    ("methyltetrahydrofuran", "solvent:obc2"),
-    ("pentenol", "temperature:500"),
-    ("ephedrinium", "solvent:obc2"),
-    ("tolbutamide", "temperature:330"),
-    ("bipyridine", "solvent:obc2"),
+    ("OC1CCCC1", "solvent:obc2"),
+    ("COc1ccccc1C=O", "temperature:450"),
+    ("CC(C)[NH2+]CCO", "solvent:obc2"),
+    ("CCOC(=O)CC(C)=O", "temperature:330"),
+    ("CN(C)C(=O)CCc1ccccc1", "solvent:gbn2"),
 ]
 
 
@@ -32,18 +34,28 @@ def agreement(device):
         row(f"`{name}`", *(f"{shown(record)}, {record['wall']:.0f}" for record in records), f"{gap:.1f}")
 
 
+def prepared(smiles):
+    """The stem of a molecule's files, which are kept under runs/."""
+    folder = Path("runs", "molecules", smiles.encode().hex()).absolute()
+    if not folder.exists():
+        subprocess.run(
+            [sys.executable, "-m", "feat", "prepare", smiles, "--output", folder], check=True, stdout=sys.stderr
+        )
+    return next(folder.glob("*.prmtop")).with_suffix("")
+
+
 def auto(device):
     header(
         "molecule", "second state", *(f"{method}, seconds" for method in (*METHODS, "auto")), "chosen", "auto / best"
     )
     for name, change in UNTUNED:
-        stem = FOLDER / name / name
+        stem = prepared(name)
         job = ["experiment=aldp_heating", f"molecule.topology={stem}.prmtop", f"molecule.coordinates={stem}.inpcrd"]
         job += ["~states.hot", f"+states.other={{{change}}}", "max_minutes=1", device]
         records = [run(*job, f"method={method}") for method in (*METHODS, "auto")]
         times = [r["wall"] if r["target_reached"] and r["verdict"] == "reliable" else math.inf for r in records]
         cells = [f"{seconds:.1f}" if seconds < math.inf else "over 60" for seconds in times]
-        row(name, change.replace(":", " "), *cells, records[-1]["method"], f"{times[-1] / min(times[:-1]):.2f}")
+        row(f"`{name}`", change.replace(":", " "), *cells, records[-1]["method"], f"{times[-1] / min(times[:-1]):.2f}")
 
 
 if __name__ == "__main__":
