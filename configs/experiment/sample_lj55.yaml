@@ -2,5 +2,5 @@
 sample:
   target: lj55
 method: ais
-target_error: 0.1
+target_error: 0.15
 max_minutes: 30

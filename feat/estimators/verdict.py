@@ -192,9 +192,11 @@ def rushed_reason() -> Reason:
 def weight_reasons(effective: float, count: int, populations: bool) -> list[Reason]:
     """Judge a sampler by the effective number of its weighted samples, or of its resampled populations.
 
-    A population's weight is already an average, so few are enough; but only if their weights are nearly even.
+    A population's weight is already an average, so few are enough; but the less even they are, the more are needed.
     """
-    threshold = EFFECTIVE_POPULATIONS if populations and effective > 0.6 * count else EFFECTIVE_WORKS
+    threshold, unevenness = EFFECTIVE_WORKS, max(0.6 * count / max(effective, 1e-9), 1) ** 2
+    if populations and unevenness * EFFECTIVE_POPULATIONS.floor < threshold.floor:
+        threshold = Threshold(*(round(unevenness * limit) for limit in vars(EFFECTIVE_POPULATIONS).values()))
     if (verdict := threshold.grade(effective)) == "reliable":
         return []
     text = (

@@ -95,7 +95,7 @@ class Run:
             training = Rehearsal(sampler, self.training_steps or sampler.training_steps, generator)
             stages.complete("training", "training", training, share=0.6)
             losses = training.losses.cpu().numpy()
-        trials = Trials(sampler, untrained, 0.6 * stages.remaining, generator)
+        trials = Trials(sampler, untrained, 0.45 * stages.remaining, generator)
         stages.complete("trials", "paths (trials)", trials, share=1.0)
         notes = ["max_minutes shortened the work, so this seed may not give the same again."] * stages.hurried
         if trials.harm > policy.DIVERGED:

@@ -22,7 +22,8 @@ _FEWEST_STEPS, _MOST_STEPS = 24, 50_000
 _CAUTION = 0.85  # times the step sizes that were tuned on a population, from which stragglers had been removed
 _VARIANCE = 0.7  # of the works. Below it, twice the steps do little more for the error than twice the paths.
 _LONG = 256  # steps, from which populations are resampled
-_POPULATION, _RESAMPLED_VARIANCE = 32, 4.0
+_STRETCHES = 12  # of the way, each with its own share of the steps
+_POPULATION, _RESAMPLED_VARIANCE = 64, 6.0
 
 
 class _Relabelling(Annealing):
@@ -48,6 +49,7 @@ class AIS(Sampler):
         super().__init__()
         self.reference, self._schedule, self._fixed = reference, schedule, steps is not None
         self.batch = batch_size(reference.dim)
+        self._effort = nn.Buffer(torch.ones(_STRETCHES, dtype=torch.float64))
         self._population = nn.Buffer(torch.tensor(1))
         self._steps = nn.Buffer(torch.tensor(steps or max(_FEWEST_STEPS, math.ceil(schedule.length**2 / 4))))
 
@@ -60,7 +62,7 @@ class AIS(Sampler):
         return int(self._population)
 
     def _run(self, start: tuple[Tensor, Tensor], direction: int, rng: torch.Generator) -> tuple[Tensor, Tensor]:
-        potential, (lam, sizes, _) = Tempered(self.reference), self._schedule.grid(self.steps)
+        potential, (lam, sizes, _) = Tempered(self.reference), self._schedule.grid(self.steps, self._effort.tolist())
         annealing = _Relabelling(potential, lam, _CAUTION * sizes, rng)
         works, ends = annealing.members(torch.cat(start, dim=1), direction, self.population if direction > 0 else 1)
         works = torch.where(works < math.sqrt(WALL), works, math.inf)
@@ -72,8 +74,20 @@ class AIS(Sampler):
     def reverse_paths(self, x: Tensor, generator: torch.Generator) -> Tensor:
         return self._run(self.reference.encode(x, generator), -1, generator)[0]
 
+    def _spread_effort(self, generator: torch.Generator) -> None:
+        """Spend the steps where the works spread most. The schedule alone does not know where mixing is slow."""
+        each, potential = math.ceil(self.steps / _STRETCHES), Tempered(self.reference)
+        lam, sizes, _ = self._schedule.grid(each * _STRETCHES)
+        x = torch.cat(self.reference.draw(self.batch // 8, generator), dim=1)
+        for k in range(_STRETCHES):
+            stretch = slice(k * each, (k + 1) * each + 1)
+            works, x = _Relabelling(potential, lam[stretch], _CAUTION * sizes[stretch], generator).run(x, 1)
+            self._effort[k] = works.clamp(max=float(works.median()) + 8).std().nan_to_num(1.0) + 0.1
+
     def tune(self, trials: Trials) -> None:
         """The works' variance falls as one over the steps, or faster while it is large."""
+        if self.steps > 2 * _FEWEST_STEPS:
+            self._spread_effort(trials.generator)
         while not self._fixed and len(works := (found := trials.works())[found.isfinite()]):
             low, high = works.quantile(torch.tensor([0.05, 0.8]).to(works))
             variance = float((high - low) / 2.49) ** 2

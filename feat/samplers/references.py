@@ -64,8 +64,9 @@ class Isotropic(Reference):
 
     features = 0
 
-    def __init__(self, target: Target, x: Tensor) -> None:
-        self.target, self.dim, self.width = target, target.dim, float(x.square().mean(1).median().sqrt())
+    def __init__(self, target: Target, x: Tensor, narrowing: float = 1.0) -> None:
+        self.target, self.dim = target, target.dim
+        self.width = float(x.square().mean(1).median().sqrt()) / narrowing
 
     def __str__(self) -> str:
         return f"a round Gaussian of width {self.width:.3g}"

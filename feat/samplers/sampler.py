@@ -94,12 +94,12 @@ class Trials(Task):
     def works(self) -> Tensor:
         began, count = time.monotonic(), self._sampler.batch // (4 if self._sampler.brief else 8)
         works, _ = self._sampler.forward_paths(count, self.generator)
-        self._took = (time.monotonic() - began) / count
+        self._took = time.monotonic() - began
         return works
 
     def affordable(self, factor: float) -> float:
         """As much of this lengthening of the last trial's paths as leaves time for a batch of them."""
-        if (limit := self._seconds / (self._sampler.batch * self._took + 1e-9)) < factor:
+        if (limit := self._seconds / (4 * self._took + 1e-9)) < factor:  # a batch takes about four trials' time
             self.hurried = True
         return min(factor, max(limit, 1.0))
 

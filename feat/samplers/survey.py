@@ -80,12 +80,13 @@ class Survey(Task):
         self._u = self._x.new_full((count,), WALL, dtype=torch.float64)
         self._sizes = self._x.new_ones(count)
         self.samples = self._x.new_full((_SNAPSHOTS * count, target.dim), math.nan)
+        self._swelling = self._x.new_ones(1)  # of the samples on their way from a round Gaussian
         if merged:
             for own, *theirs in zip(*(each.tensors().values() for each in (self, *merged)), strict=True):
                 own.copy_(spread(torch.cat(theirs), len(own)))
 
     def tensors(self) -> dict[str, Tensor]:
-        return {"x": self._x, "u": self._u, "sizes": self._sizes, "samples": self.samples}
+        return {"x": self._x, "u": self._u, "sizes": self._sizes, "samples": self.samples, "swelling": self._swelling}
 
     def hurry(self, used: float) -> None:
         if used >= 1 and self.done < self.slices - 1:
@@ -99,7 +100,8 @@ class Survey(Task):
         scouts = self._x[self._promising()]
         x, outposts = (scouts, None) if bool(self.samples.isnan().any()) else (self.samples, scouts)
         if not self.flexible:
-            return Isotropic(self._target, x)
+            # Repulsion sets in first and swells a cluster, which is then slow to condense. A tighter start holds it.
+            return Isotropic(self._target, x, float(self._swelling) ** 1.5)
         return fit_mixture(self._target, x, self._components, self.generator, outposts)
 
     def _promising(self) -> Tensor:
@@ -143,6 +145,7 @@ class Survey(Task):
         for snapshot in self.samples.chunk(_SNAPSHOTS):
             population.roam(1 if self.flexible else 2)
             snapshot.copy_(population.x)
+        self._swelling.fill_(max(row[-1] for row in population.history) / population.size).clamp_(1, 1.25)
 
 
 def improper() -> InputError:

@@ -15,7 +15,6 @@ from feat.states.symmetry import Particles, Symmetry
 
 WALL = 1e30  # kT: an energy from here up has no weight
 _PROBES = 256
-_STEPS = (1e-2, 1e-3, 1e-1)  # of a finite difference, in spreads of the probes
 
 
 class OutOfTime(Exception):
@@ -125,14 +124,15 @@ class FunctionTarget(Target):
             raise InputError(
                 "The energy is infinite at nearly all points tried. Give starts=, some points at which it is finite."
             )
-        for step in _STEPS:  # the target's scale is not yet known, so the gradient need only pass at one
+        finite = (u < WALL).nonzero()[:64, 0]
+        # The target's scale is not yet known, so the gradient need only pass with one length of finite difference.
+        for rows, step in (trials := [(lowest, 1e-2), (finite, 1e-3), (finite, 1e-1)]):
             try:
-                check_energy(self._energy, self.configuration(probes[lowest]), step)
+                check_energy(self._energy, self.configuration(probes[rows]), step)
                 break
             except InputError:
-                if step == _STEPS[-1]:
+                if step == trials[-1][1]:
                     raise
-        finite = (u < WALL).nonzero()[:64, 0]
         for name, image in self.symmetry.images(self.configuration(probes[finite])).items() if self.symmetry else ():
             change = (self._energy(image).detach() - u[finite]).abs() / (1 + u[finite].abs())
             if not change.median() < 1e-3:

@@ -1,6 +1,7 @@
 """The family N(z) exp(−λΦ) from a reference to its target: exact moves within it, and a schedule through it."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from feat.samplers.target import WALL
 from feat.sampling.bridges import NO_RINGS
 from feat.sampling.replicas import Replicas
 
-LEAPFROG_STEPS = 8  # at most
+LEAPFROG_STEPS = 10  # at most
 _DURATION = 1.4  # of a trajectory: near a quarter period of the reference, after which z is forgotten
 _KEPT = 0.9  # the share of the effective sample size that one step in λ keeps
 _SHORT = 3.0  # a long step over a short one
@@ -82,11 +83,16 @@ class Population:
         self.replicas.step_sizes.fill_(reference.dim**-0.25)
         self.replicas.adaptation.fill_(0.8)
         self._sweep = self.replicas.sweeper(LEAPFROG_STEPS)
-        self.history: list[tuple[float, ...]] = []  # λ, the length of the step to it, the step size, and a typical Φ
+        self.history: list[tuple[float, ...]] = []  # λ, the step's length, the step size, a typical Φ, and `size`
 
     @property
     def x(self) -> Tensor:
         return self.potential.positions(self.replicas)
+
+    @property
+    def size(self) -> float:
+        """The root mean square of z."""
+        return float(self.potential.split(self.replicas.point.x)[0].square().mean().sqrt())
 
     def move(self, sweeps: int) -> None:
         for _ in range(sweeps):
@@ -114,7 +120,7 @@ class Population:
         self._note(0.0, 0.0)
         while lam < 1:
             phi = replicas.point.parts[:, 1]
-            step, kept = _next_step(phi, log_weights, 1 - lam)
+            step, kept = _next_step(phi, log_weights, min(1 - lam, 3 * lam or 1))  # copies of one walker allow any
             lam = 1.0 if step >= 1 - lam or len(self.history) >= _MAX_STEPS else lam + step
             log_weights = log_weights - (lam - self.history[-1][0]) * (phi - phi.min())
             weights = log_weights.softmax(0)
@@ -134,7 +140,7 @@ class Population:
 
     def _note(self, lam: float, length: float) -> None:
         typical = self.replicas.point.parts[:, 1].median()
-        self.history.append((lam, length, float(self.replicas.step_sizes), float(typical)))
+        self.history.append((lam, length, float(self.replicas.step_sizes), float(typical), self.size))
 
 
 def _next_step(phi: Tensor, log_weights: Tensor, most: float) -> tuple[float, float]:
@@ -171,16 +177,21 @@ class Schedule(Task):
 
     def work(self, index: int) -> None:
         population = Population(self._reference, self._walkers, self.generator).anneal()
-        lam, lengths, sizes, typical = np.array(population.history).T
+        lam, lengths, sizes, typical, _ = np.array(population.history).T
         times, knots = lengths.cumsum() / lengths.sum(), np.exp(self._log_times)
         log_lam = _power_law(self._log_times, np.log(times[1:]), np.log(lam[1:]))
         rows = [log_lam, np.interp(knots, times[1:], sizes[1:]), np.interp(knots, times, typical)]
         self._table.copy_(torch.as_tensor(np.stack(rows)))
         self._length.fill_(lengths.sum())
 
-    def grid(self, steps: int) -> tuple[Tensor, ...]:
-        """λ, a leapfrog step size and a typical Φ at `steps` + 1 even times, in float64."""
-        log_times, (log_lam, *rest) = np.log(np.arange(steps + 1).clip(min=0.5) / steps), self._table.numpy()
+    def grid(self, steps: int, effort: Sequence[float] = (1.0,)) -> tuple[Tensor, ...]:
+        """λ, a leapfrog step size and a typical Φ at `steps` + 1 times, in float64.
+
+        Equal stretches of time share the steps in proportion to `effort`.
+        """
+        spent, edges = np.cumsum([0.0, *effort]) / sum(effort), np.linspace(0, 1, len(effort) + 1)
+        log_times = np.log(np.interp(np.arange(steps + 1).clip(min=0.5) / steps, spent, edges))
+        log_lam, *rest = self._table.numpy()
         lam = np.exp(_power_law(log_times, self._log_times, log_lam))
         lam[0], lam[-1] = 0.0, 1.0
         return tuple(map(torch.as_tensor, [lam, *(np.interp(log_times, self._log_times, row) for row in rest)]))

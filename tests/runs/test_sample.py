@@ -61,7 +61,7 @@ def test_long_paths_through_a_hard_core_are_resampled():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("feat.samplers.ais._LONG", 1)
         draw = feat.sample(pair, symmetry=feat.Particles(2), target_error=0.03)
-    assert draw.result.metrics["population"] == 32
+    assert draw.result.metrics["population"] == 64
     assert_right(draw, log_z)
 
 

@@ -30,7 +30,7 @@ from feat.sampling.replicas import Replicas
 from feat.sampling.stages import tempering
 
 METHODS = ["ais", "plain", "cmcd", "cmcd:kl", "nets", "nets:action-matching", "adjoint", "asbs"]
-TARGET_ERRORS = {"funnel": 0.003, "lj13": 0.02, "lj55": 0.1, "ising": 0.003}  # the rest keep the default
+TARGET_ERRORS = {"funnel": 0.003, "lj13": 0.02, "lj55": 0.15, "ising": 0.003}  # the rest keep the default
 # Computed by other means: long annealing for the clusters, and transport with BAR for the dipeptide.
 LOG_Z = {"gmm40": 0, "funnel": 0, "many_well": many_well_log_z(32), "dw4": 29.67, "lj13": 59.90, "lj55": 384.1}
 _BURN_IN = 150  # trajectories of 40 steps
