@@ -53,7 +53,7 @@ class OneSidedTransport(nn.Module):
         self.torsions = TorsionModel(q[:, self.map.soft], width, generator)
         features = 2 * _ORDERS * self.torsions.count + self.dim + 1
         self.network = network_for(space.symmetry, self.dim, features, OneSided.heads, width, depth, generator)
-        self._survey: Survey | None = None
+        self.surveyed: Survey | None = None
         self.to(q.device)
 
     def _fit_widths(self, q: Tensor, generator: torch.Generator) -> Tensor:
@@ -97,13 +97,13 @@ class OneSidedTransport(nn.Module):
         """Fit the kernels and the time grid to the trained field. N steps add this over N to the work's variance."""
         symmetric = self.space.symmetry is not None
         angles, y = self.map.encode(spread(q, _PROBED // (8 if symmetric else 1)))
-        self._survey = Survey.of(self.field(angles), y.float(), self.widths, symmetric, generator)
-        return 2 * self._survey.length**2
+        self.surveyed = Survey.of(self.field(angles), y.float(), self.widths, symmetric, generator)
+        return 2 * self.surveyed.length**2
 
     def use_steps(self, steps: int) -> None:
-        assert self._survey is not None
+        assert self.surveyed is not None
         self.steps = steps
-        self._kernels = [kernels.to(self.map.soft.device) for kernels in self._survey.kernels(steps, _EPSILON)]
+        self.kernels = [kernels.to(self.map.soft.device) for kernels in self.surveyed.kernels(steps, _EPSILON)]
 
     def _excess(self, origin: Tensor, y: Tensor) -> Tensor:
         """∇ ln p(y) + y at fixed torsions; `origin` is q at y = 0."""
@@ -159,7 +159,7 @@ class OneSidedTransport(nn.Module):
     def _walk(self, y: Tensor, angles: Tensor, direction: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         if not self.steps:
             return y, y.new_zeros(len(y), dtype=torch.float64)
-        onward, back = self._kernels[::direction]
+        onward, back = self.kernels[::direction]
         return walk(y.float(), self.field(angles), onward, back, generator)
 
     @torch.no_grad()
