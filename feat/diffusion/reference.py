@@ -84,7 +84,7 @@ class Reference:
         """With the excess of `score` on the samples y; and the width of the model's finest feature."""
         levels, excess, width = schedule.levels(_LEVELS, y.device), [], math.inf
         for tau in levels:
-            noisy = y + float(tau) * torch.randn(y.shape, generator=generator, device=y.device)
+            noisy = y + float(tau) * torch.randn(y.shape, generator=generator, device=y.device, dtype=y.dtype)
             own = score(noisy, tau.float()[None]).double()
             excess.append((own + (noisy - self.mean) * self.precision(tau)).square().mean(0))
             if tau == levels[0]:

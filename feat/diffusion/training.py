@@ -32,7 +32,7 @@ REGULARISER = 0.04
 CALIBRATION = 4096  # samples
 _BATCH = 512
 _RATE = 3e-3
-_WAVE_DIMENSIONS = 4
+_WAVE_DIMENSIONS = 2
 _EPOCHS = 150  # more would begin to learn the samples themselves
 _STEP = 0.02  # the regulariser's, in ln(resolution² + τ²)
 

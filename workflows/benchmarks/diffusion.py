@@ -2,8 +2,8 @@
 
     OMP_NUM_THREADS=1 python workflows/benchmarks/diffusion.py FOLDER [PART ...]
 
-A part is a packaged experiment without its `diffusion_`, or one of `defaults`, `annealing_large`, `energy_vacuum`,
-`steering_10d` and `depths`. Runs stay in FOLDER with their plots, and a second call reuses their training.
+A part is a packaged experiment without its `diffusion_`, or `annealing_large`, or `defaults`. Runs stay in FOLDER with
+their plots, and a second call reuses their training.
 """
 
 import sys
@@ -17,25 +17,14 @@ from feat import diffusion
 from feat.cli.main import main
 from feat.models.mixtures import Mixture, random_mixture
 
-TEN = "{components:8,dim:10,width:%s,span:4,seed:1}"
-VARIANTS = {
-    "annealing_large": (
-        "annealing",
-        "diffusion.correctors=[rnc]",
-        "diffusion.particles=100000",
-        "diffusion.reference=400000",
-    ),
-    "energy_vacuum": ("energy", "states.water.solvent=vacuum"),
-    "steering_10d": ("steering", f"diffusion.mixtures=[{TEN % 0.2},{TEN % 0.19}]", "diffusion.beta=2"),
-}
+LARGE = ("annealing", "diffusion.correctors=[rnc]", "diffusion.particles=60000", "diffusion.reference=160000")
 EXPERIMENTS = ("density", "superposition", "steering", "finetuning", "training", "annealing", "energy")
 
 
 def job(folder: Path, part: str) -> None:
-    name, *overrides = VARIANTS.get(part, (part,))
-    output = folder / (name if part == "annealing_large" else part)  # which shares its training
+    name, *overrides = LARGE if part == "annealing_large" else (part,)
     began = time.process_time()
-    main(["run", f"experiment=diffusion_{name}", *overrides, "device=cpu", f"output={output}"])
+    main(["run", f"experiment=diffusion_{name}", *overrides, "device=cpu", f"output={folder / name}"])
     print(f"{part}: {time.process_time() - began:.0f} CPU seconds\n", flush=True)
 
 
@@ -57,19 +46,11 @@ def defaults() -> None:
         row(name, f"{count:,}", f"{trained - began:.0f}", f"{errors.square().mean().sqrt():.2f}", f"{each:.0f}")
 
 
-def depths() -> None:
-    """MCMC on the learned energy of modes that lie far apart."""
-    mixture = Mixture(torch.tensor([[-3.0, 0.0], [3.0, 1.0], [0.0, 4.0]]), [0.3, 0.5, 0.4], [0.5, 0.3, 0.2])
-    x = mixture.sample(50_000, torch.Generator().manual_seed(0))
-    header("training", "denoised", "MCMC")
-    for name, weight in (("plain", 0.0), ("regularised", None)):
-        model = diffusion.train(x, kind="energy", regulariser=weight, steps=2000, width=64, device="cpu")
-        found = model.sample(10_000, seed=0), diffusion.mcmc(model, 10_000).samples
-        row(name, *(", ".join(f"{w:.3f}" for w in mixture.components(y).softmax(1).mean(0)) for y in found))
-
-
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         raise SystemExit(__doc__)
-    for part in sys.argv[2:] or (*EXPERIMENTS, *VARIANTS, "defaults", "depths"):
-        {"defaults": defaults, "depths": depths}.get(part, lambda part=part: job(Path(sys.argv[1]), part))()
+    for part in sys.argv[2:] or (*EXPERIMENTS, "annealing_large", "defaults"):
+        if part == "defaults":
+            defaults()
+        else:
+            job(Path(sys.argv[1]), part)
