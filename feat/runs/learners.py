@@ -127,7 +127,7 @@ def _trained(
 def _balance_steps(lesson: Lesson, module: OneSidedTransport, x: Tensor) -> float:
     """Give the module as many steps as the rest of the noise deserves; return the variance that the network leaves."""
     noise = module.survey(module.space.to_internal(x), lesson.seeded())
-    module.use_steps(steps := math.ceil(effort.balanced_steps(noise, math.inf, 0.0) / 2))
+    module.use_steps(steps := max(16, math.ceil(effort.balanced_steps(noise, math.inf, 0.0) / 2)))
     works = _trial(lesson, module, x, _PILOT // (32 if module.space.symmetry else 2))
     left = max(0.0, sum(float(booked(each).median()) for each in works) - noise / steps)
     module.use_steps(
