@@ -44,6 +44,7 @@ LOST_WORK = 30.0  # kT above Δf, from which a path counts as having blown up
 NOTABLE_INEFFICIENCY = 2.0
 EFFECTIVE_POPULATIONS = Threshold(10, 25)  # of a sampler that resamples
 MISSED_MASS = Threshold(1 / 6, 1 / 2)  # one over the errors by which a sampler's missed share of the target moves ln Z
+MISSED_SHARE = 0.02, 0.08  # below the first it is never `unreliable`, and from the second always
 BEYOND = 0.5  # kT past the lowest forward work, from which a reverse path counts as one that no forward path resembles
 DIVERGED = 1.0  # kT that training has added to the mean work, from which it counts as having diverged
 UNSEEN = 0.001  # the share of a target that an error allows for even when no reverse path shows any to be missed
@@ -210,13 +211,14 @@ def weight_reasons(effective: float, count: int, populations: bool) -> list[Reas
 def missed_mass_reasons(source: str, beyond: int, count: int, error: float) -> list[Reason]:
     """Judge a sampler by the reverse paths whose work lies `beyond` every forward one. A few do so by chance."""
     surely = max(math.sqrt(beyond) - 1, 0) ** 2 / count  # two standard deviations below the count
-    if (verdict := MISSED_MASS.grade(max(error, UNSEEN) / max(surely, 1e-12))) == "reliable":
+    verdict = MISSED_MASS.grade(max(error, UNSEEN) / max(surely, 1e-12)) if surely < MISSED_SHARE[1] else "unreliable"
+    if verdict == "reliable":
         return []
     text = (
         f"The sampler misses part of the target: {beyond / count:.1%} of {source} lie where none of its paths went, "
         "so ln Z is too low. That is a dropped mode or a heavy tail. Give points in it as starts=, or try method=ais."
     )
-    return [Reason(verdict if surely > 0.02 else "marginal", text)]
+    return [Reason(verdict if surely > MISSED_SHARE[0] else "marginal", text)]
 
 
 def unsettled_reason(surveys: int) -> Reason:
