@@ -17,7 +17,7 @@ from feat import diffusion
 from feat.cli.main import main
 from feat.models.mixtures import Mixture, random_mixture
 
-LARGE = ("annealing", "diffusion.correctors=[rnc]", "diffusion.particles=60000", "diffusion.reference=160000")
+LARGE = ("annealing", "diffusion.correctors=[rnc]", "diffusion.particles=100000", "diffusion.reference=400000")
 EXPERIMENTS = ("density", "superposition", "steering", "finetuning", "training", "annealing", "energy")
 
 
