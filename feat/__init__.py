@@ -9,6 +9,7 @@ from typing import Any
 __version__ = "0.2.0"
 
 _HOMES = {
+    "Draw": "feat.runs.sample_result",
     "InputError": "feat.errors",
     "Lattice": "feat.states.symmetry",
     "Particles": "feat.states.symmetry",
@@ -22,6 +23,7 @@ _HOMES = {
     "free_energy": "feat.runs.free_energy",
     "girsanov": "feat.core.girsanov",
     "jarzynski": "feat.estimators.works",
+    "jump_ratio": "feat.core.jumps",
     "load_samples": "feat.runs.samples",
     "sample": "feat.runs.sample",
     "sample_spins": "feat.runs.sample",
