@@ -173,7 +173,7 @@ def fit(
     shape = Shape(settings.kind, width, settings.depth, resolution, largest_noise(y, periodic), _grain(y, resolution))
     network = Network(shape, reference, 0, inputs.seeded(seed, "weights", torch.device("cpu")))
     weight = REGULARISER if settings.regulariser is None else settings.regulariser
-    steps = settings.steps or min(max(_EPOCHS * len(y) // (_BATCH // 2), 1200), 8000)
+    steps = settings.steps or min(max(_EPOCHS * len(y) // (_BATCH // 2), 240), 8000)
     loss = _loss(network, y, scores, weight * (settings.kind == "energy"), generator)
     task = Training(network, loss, steps, _RATE, generator)
     run(task)

@@ -63,11 +63,16 @@ class Findings:
 
     def page(self) -> str:
         title, reasons = f"Diffusion: {self.task}", "".join(f"<li>{escape(reason)}</li>" for reason in self.reasons)
-        head = f'<header class="{self.verdict}">{page._tag("span", self.verdict, "verdict")}<ul>{reasons}</ul></header>'
-        body = [page._tag("h1", title), head, *map(page._table, self._grids()), page._row(self.figures.values())]
+        head = f'<header class="{self.verdict}">{page.tag("span", self.verdict, "verdict")}<ul>{reasons}</ul></header>'
+        body = [
+            page.tag("h1", title),
+            head,
+            *map(page.html_table, self._grids()),
+            page.figure_row(self.figures.values()),
+        ]
         return (
-            f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8">{page._tag("title", title)}'
-            f"<style>{page._STYLE}</style></head>\n<body>\n{''.join(body)}\n</body></html>\n"
+            f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8">{page.tag("title", title)}'
+            f"<style>{page.STYLE}</style></head>\n<body>\n{''.join(body)}\n</body></html>\n"
         )
 
 

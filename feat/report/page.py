@@ -13,7 +13,7 @@ from feat.report.plot import Figure
 MAX_LEGS = 40  # that get figures; the tables list them all
 MAX_TORSIONS = 60  # that get a histogram, for each state
 
-_STYLE = """
+STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 1110px; margin: 0 auto;
   padding: 20px; overflow-wrap: anywhere }
 h1 { font-size: 16px; font-weight: 500; color: #566170; margin: 0 0 10px }
@@ -41,40 +41,43 @@ def render(
     torsions: Mapping[str, Mapping[str, ArrayLike]] | None = None,
 ) -> str:
     """The page as HTML. `training` holds each leg's losses; `torsions`, each state's angles in degrees by label."""
-    body = [_tag("h1", title), _answer(result)]
+    body = [tag("h1", title), _answer(result)]
     if result.states and (len(result.states) > 2 or any(state.f is not None for state in result.states.values())):
-        body += [_tag("h2", "States"), _table(wording.state_table(result))]
+        body += [tag("h2", "States"), html_table(wording.state_table(result))]
     if result.legs:
-        body.append(_table(wording.leg_table(result)))
+        body.append(html_table(wording.leg_table(result)))
     for name, leg in zip(wording.leg_names(result), result.legs[:MAX_LEGS], strict=False):
         drawn = figures.leg_figures(leg) if leg.forward.works is not None else []
-        body += [_tag("h2", name), _row(drawn), _table(wording.direction_table(leg))]
+        body += [tag("h2", name), figure_row(drawn), html_table(wording.direction_table(leg))]
     body.append(_left_out(len(result.legs) - MAX_LEGS, "legs"))
     if result.estimates:
-        body += [_tag("h2", "Estimators"), _table(wording.estimate_table(result))]
+        body += [tag("h2", "Estimators"), html_table(wording.estimate_table(result))]
     for state, matrix in result.metrics.get("overlap_matrix", {}).items():
         along = result.metrics["profiles"][state]
         profiles = [figures.torsion_profile(**profile, label=label) for label, profile in along.items()]
-        body += [_tag("h2", f"MBAR: {state}"), _row([figures.overlap_matrix(matrix, state), *profiles])]
+        body += [tag("h2", f"MBAR: {state}"), figure_row([figures.overlap_matrix(matrix, state), *profiles])]
     if histogram := result.metrics.get("magnetisation"):
-        body.append(_row([figures.magnetisation(**histogram)]))
+        body.append(figure_row([figures.magnetisation(**histogram)]))
     if training:
-        body += [_tag("h2", "Training"), _row(figures.training_curve(loss, name) for name, loss in training.items())]
+        body += [
+            tag("h2", "Training"),
+            figure_row(figures.training_curve(loss, name) for name, loss in training.items()),
+        ]
     for state, angles in (torsions or {}).items():
         if angles:
             histograms = (figures.torsion_histogram(angles[label], label) for label in list(angles)[:MAX_TORSIONS])
-            body += [_tag("h2", f"Torsions: {state}"), _row([*figures.ramachandran_figures(angles), *histograms])]
+            body += [tag("h2", f"Torsions: {state}"), figure_row([*figures.ramachandran_figures(angles), *histograms])]
             body.append(_left_out(len(angles) - MAX_TORSIONS, "torsions"))
-    body.append(_tag("footer", f"feat {__version__}, method: {result.method}. Each ± is one standard error."))
+    body.append(tag("footer", f"feat {__version__}, method: {result.method}. Each ± is one standard error."))
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
-        f"{_tag('title', title)}<style>{_STYLE}</style></head>\n<body>\n" + "\n".join(body) + "\n</body></html>\n"
+        f"{tag('title', title)}<style>{STYLE}</style></head>\n<body>\n" + "\n".join(body) + "\n</body></html>\n"
     )
 
 
-def _tag(name: str, text: str, kind: str = "") -> str:
+def tag(name: str, text: str, kind: str = "") -> str:
     opening = f'{name} class="{kind}"' if kind else name
     return f"<{opening}>{escape(text)}</{name}>"
 
@@ -82,22 +85,22 @@ def _tag(name: str, text: str, kind: str = "") -> str:
 def _answer(result: Result) -> str:
     label, values = wording.quantity(result), wording.values(result)
     headline = f"{label} = {values[0]}" if values else f"{label}: no trustworthy estimate"
-    parts = [f'<div class="answer">{escape(headline)} {_tag("span", result.verdict, "verdict")}</div>']
-    parts += [_tag("p", text) for text in (" = ".join(values[1:]), " ".join(wording.meaning(result))) if text]
+    parts = [f'<div class="answer">{escape(headline)} {tag("span", result.verdict, "verdict")}</div>']
+    parts += [tag("p", text) for text in (" = ".join(values[1:]), " ".join(wording.meaning(result))) if text]
     if result.reasons:
-        parts.append(f"<ul>{''.join(_tag('li', reason) for reason in result.reasons)}</ul>")
-    parts += [_tag("p", note, "note") for note in result.notes]
+        parts.append(f"<ul>{''.join(tag('li', reason) for reason in result.reasons)}</ul>")
+    parts += [tag("p", note, "note") for note in result.notes]
     return f'<header class="{escape(result.verdict)}">{"".join(parts)}</header>'
 
 
-def _table(table: wording.Table) -> str:
-    rows = ("".join(_tag("td" if k else "th", cell) for cell in row) for k, row in enumerate(table))
+def html_table(table: wording.Table) -> str:
+    rows = ("".join(tag("td" if k else "th", cell) for cell in row) for k, row in enumerate(table))
     return f'<div class="table"><table>{"".join(f"<tr>{row}</tr>" for row in rows)}</table></div>'
 
 
-def _row(drawn: Iterable[Figure | None]) -> str:
+def figure_row(drawn: Iterable[Figure | None]) -> str:
     return f'<div class="figures">{"".join(figure.svg for figure in drawn if figure)}</div>'
 
 
 def _left_out(count: int, what: str) -> str:
-    return _tag("p", f"{count} more {what} are not drawn.", "note") if count > 0 else ""
+    return tag("p", f"{count} more {what} are not drawn.", "note") if count > 0 else ""

@@ -173,7 +173,7 @@ class MoleculeSetup(_Continuous):
         frames = self._supply.training_frames(stages, "survey-0", 0, generator)
         space = self.target.space = self._supply.space(frames)
         q = space.to_internal(frames)
-        gaussian = GaussianMap(q, space.periodic, soft_angles(q, space.periodic))
+        gaussian = GaussianMap(q, space.periodic, soft_angles(q, space.periodic, self._supply.confined))
         angles, seed = q[:, gaussian.soft].float(), derive_seed(stages.seed, "torsions")
         torsions = TorsionModel(angles, 64, torch.Generator().manual_seed(seed)).to(q.device)
         if torsions.count > 1:

@@ -49,6 +49,8 @@ def test_a_pair_of_particles_with_and_without_an_anneal(warmth, monkeypatch, tmp
     assert result.metrics["path_steps"]["A"] == 0
     assert ("anneal_steps" in result.metrics) == (warmth < 1)
     assert np.load(tmp_path / "first/samples/1-B.npy").shape[1] == 6
+    with pytest.raises(feat.InputError, match="no diffusion model"):
+        feat.diffusion.from_run(tmp_path / "first", pair)
     if warmth < 1:
         assert agrees(
             feat.free_energy(pair, gas, reuse=tmp_path / "first", device=device.type), -result.delta_f, result.error

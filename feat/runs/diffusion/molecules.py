@@ -23,6 +23,7 @@ from feat.runs.supply import FunctionSupply, MolecularSupply
 from feat.sampling.stages import Production
 from feat.states.space import MolecularSpace
 from feat.states.state import FunctionState, MolecularState, State
+from feat.states.symmetry import Particles
 from feat.transport.batches import in_batches, tamed
 from feat.transport.one_sided import OneSidedTransport
 
@@ -116,6 +117,11 @@ def energy_of(supply: MolecularSupply) -> inputs.Function:
 def from_run(folder: str | Path, state: State, device: str = "auto") -> Model:
     """The one-sided transport to `state` that a finished run has trained, as a diffusion model."""
     stored, where = stored_models([folder], {"state": state})["state"], resolve_device(device)
+    if float(stored.get("warmth", 1.0)) < 1 or isinstance(getattr(state, "symmetry", None), Particles):
+        raise InputError(
+            f"The transport in {folder} is for identical particles, or ends in an anneal, so it is no diffusion model "
+            "of the state's own coordinates. Train one on the run's samples."
+        )
     supply = FunctionSupply(state, where) if isinstance(state, FunctionState) else supply_of(state, where)
     x = stored["samples"].to(where)
     space = supply.space(x, stored.get("chart"))
