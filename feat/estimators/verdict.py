@@ -38,6 +38,7 @@ SCATTER_P_VALUE = Threshold(0, 1e-2)  # repeats against their own errors
 EFFECTIVE_CHAINS = Threshold(5, 15)  # that share the weight of an average
 SAMPLES_PER_CHAIN = Threshold(3, 10)  # one over the share of a torsion's variance that lies between chains
 ROUTE_AGREEMENT = Threshold(1 / 5, 1 / 3)  # one over the errors by which two routes differ
+THIN_OVERLAP = 0.05  # below which chains that have not converged leave no estimate
 AGREEMENT = 4.0  # errors by which a cross-check may differ from BAR
 CLOSURE = 3.0  # errors by which a cycle may miss zero
 LOST_WORK = 30.0  # kT above Δf, from which a path counts as having blown up
@@ -159,8 +160,11 @@ def missing_end_reason(label: str) -> Reason:
     )
 
 
-def sampling_reasons(disagreement: float) -> list[Reason]:
-    """Judge independent chains by the largest share of any torsion's variance that lies between them."""
+def sampling_reasons(disagreement: float, overlap: float | None = None) -> list[Reason]:
+    """Judge independent chains by the largest share of any torsion's variance that lies between them.
+
+    With a thin `overlap`, the estimate rests on a tail of the samples, which one lingering chain can make up.
+    """
     if (verdict := SAMPLES_PER_CHAIN.grade(1 / max(disagreement, 1e-9))) == "reliable":
         return []
     text = (
@@ -168,7 +172,7 @@ def sampling_reasons(disagreement: float) -> list[Reason]:
         f"a torsion's variance lies between chains, and {1 / SAMPLES_PER_CHAIN.trust:.0%} is the limit). Raise "
         "max_minutes, or confine the state to a region."
     )
-    return [Reason(verdict, text)]
+    return [Reason("unreliable" if overlap is not None and overlap < THIN_OVERLAP else verdict, text)]
 
 
 def ladder_reasons(samples_per_chain: float) -> list[Reason]:

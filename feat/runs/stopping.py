@@ -65,16 +65,16 @@ def collect(
         return outcome, slices
 
 
-def _doubts(collection: Collection, side: int, slices: int) -> list[policy.Reason]:
+def _doubts(collection: Collection, side: int, slices: int, overlap: float | None) -> list[policy.Reason]:
     rushed = [policy.rushed_reason()] if collection.supplies[side].rushed else []
-    return policy.sampling_reasons(collection.disagreement(side, slices)) + rushed
+    return policy.sampling_reasons(collection.disagreement(side, slices), overlap) + rushed
 
 
 def _look(collection: Collection, slices: int, names: Sequence[str]) -> Outcome:
-    sampled = list(enumerate(collection.sampled(names)))
+    sampled, leg = list(enumerate(collection.sampled(names))), collection.leg(slices, *names)
     return Outcome(
-        collection.leg(slices, *names),
-        {name: _doubts(collection, side, slices) for side, name in sampled},
+        leg,
+        {name: _doubts(collection, side, slices, leg.overlap) for side, name in sampled},
         collection.works(slices),
         {name: collection.frames(side, slices) for side, name in sampled},
     )

@@ -11,6 +11,7 @@ import pytest
 import feat
 from feat.estimators import synthetic
 from feat.estimators.leg import analyze_leg
+from feat.estimators.verdict import sampling_reasons
 
 FAMILIES = [synthetic.gaussian(2), synthetic.gamma(2, 2), synthetic.heavy_tailed(0.3), synthetic.two_mode(4, 0.1)]
 
@@ -154,3 +155,9 @@ def test_extreme_works_give_a_record_and_no_confidence(forward, reverse):
 def test_bad_arrays_are_named(works, message):
     with pytest.raises(feat.InputError, match=f"reverse.*{message}"):
         feat.crooks([1, 2], works)
+
+
+def test_chains_that_have_not_converged_leave_no_estimate_where_the_overlap_is_thin():
+    assert [reason.verdict for reason in sampling_reasons(0.2, 0.5)] == ["marginal"]
+    assert [reason.verdict for reason in sampling_reasons(0.2, 0.02)] == ["unreliable"]
+    assert not sampling_reasons(0.05, 0.02)
