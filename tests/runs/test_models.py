@@ -43,7 +43,9 @@ def test_wells_a_hundred_times_narrower_than_their_spread(device):
 def test_a_pair_of_particles_with_and_without_an_anneal(warmth, monkeypatch, tmp_path, device):
     monkeypatch.setattr(effort, "warmth", lambda left, level: warmth)
     gas, pair = (feat.State.from_model("cluster", {"particles": 2, "depth": depth}) for depth in (0, 2))
-    result = feat.free_energy(gas, pair, method="transport", output=tmp_path / "first", device=device.type)
+    result = feat.free_energy(
+        gas, pair, method="transport", target_error=0.1, output=tmp_path / "first", device=device.type
+    )
     assert result.states["A"].f == pytest.approx(-1.5 * math.log(2 * math.pi), abs=0.02)
     assert agrees(result, pair_f(2) + 1.5 * math.log(2 * math.pi))
     assert result.metrics["path_steps"]["A"] == 0
@@ -53,7 +55,9 @@ def test_a_pair_of_particles_with_and_without_an_anneal(warmth, monkeypatch, tmp
         feat.diffusion.from_run(tmp_path / "first", pair)
     if warmth < 1:
         assert agrees(
-            feat.free_energy(pair, gas, reuse=tmp_path / "first", device=device.type), -result.delta_f, result.error
+            feat.free_energy(pair, gas, reuse=tmp_path / "first", target_error=0.1, device=device.type),
+            -result.delta_f,
+            result.error,
         )
 
 

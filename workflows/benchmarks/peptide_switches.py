@@ -10,6 +10,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import mdtraj
 import torch
 
 import feat
@@ -18,6 +19,8 @@ from feat.cli.job_file import read_job_file
 from feat.molecules.chart import Chart
 from feat.molecules.graph import bond_graph
 from feat.molecules.potential import make_potential
+from feat.runs.folder import read_result
+from feat.runs.outputs import file_stem
 from feat.sampling.annealing import Annealing
 from feat.sampling.bridges import between_molecules
 from feat.sampling.preconditioning import Preconditioned, mean_hessian
@@ -34,9 +37,10 @@ def main() -> None:
     given = parser.parse_args()
     began, generator = time.process_time(), torch.Generator().manual_seed(0)
     a, b = states_of(read_job_file(given.run / "config.yaml").job)
-    samples = [feat.load_samples(given.run, state.name) for state in (a, b)]
-    chains, rounds = samples[0].chains, given.paths // samples[0].chains
-    frames = [torch.as_tensor(each.trajectory.xyz).unflatten(0, (-1, chains)) for each in samples]
+    chains = read_result(given.run).metrics["chains"][a.name]
+    files = [given.run / "samples" / f"{file_stem(k, state.name)}.dcd" for k, state in enumerate((a, b))]
+    frames = [torch.as_tensor(mdtraj.load(f, top=f.with_suffix(".pdb")).xyz).unflatten(0, (-1, chains)) for f in files]
+    rounds = given.paths // chains
     starts = [spread(x, rounds).transpose(0, 1).flatten(0, 1) for x in frames]
     bridge, chart = between_molecules(a, b, starts), Chart.plan(bond_graph(a.molecule), starts[0])
     vacuum = make_potential(a.molecule, (), bridge.potential.rotors, torch.device("cpu"))
