@@ -7,6 +7,8 @@ from feat.core.paths import walk
 from feat.core.potential import curvature
 from feat.learning.interpolants import OneSided
 from feat.learning.schedules import Survey, Widths
+from feat.states.space import FunctionSpace
+from feat.transport.one_sided import OneSidedTransport
 
 SQUARES, CENTRE = torch.tensor([1.0, 0.2, 1e-3]), torch.tensor([0.3, -0.8, 1.0])
 
@@ -51,3 +53,13 @@ def test_the_curvature_of_harmonic_wells_has_no_sampling_noise():
     root = torch.randn(5, 5, generator=seeded()).double()
     y = torch.randn(20, 5, generator=seeded(1)).double()
     torch.testing.assert_close(curvature(lambda y: -y @ root @ root.T, y, seeded(2)), root @ root.T)
+
+
+def test_a_model_stored_without_widths_is_restored_as_it_was_trained():
+    q = torch.randn(200, 3, generator=seeded()).double()
+    space = FunctionSpace(lambda x: (x**4).sum(1), q, torch.device("cpu"))
+    stored = OneSidedTransport(space, q, space.periodic, 8, 2, seed=0).state_dict()
+    del stored["widths.squares"], stored["hint_norm"]
+    restored = OneSidedTransport.restored(space, q, stored)
+    assert restored.widths.squares.tolist() == [1, 1, 1]
+    assert float(restored.hint_norm) == 10
