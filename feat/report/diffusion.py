@@ -70,10 +70,7 @@ class Findings:
             *map(page.html_table, self._grids()),
             page.figure_row(self.figures.values()),
         ]
-        return (
-            f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8">{page.tag("title", title)}'
-            f"<style>{page.STYLE}</style></head>\n<body>\n{''.join(body)}\n</body></html>\n"
-        )
+        return page.document(title, body)
 
 
 def error_against_cost(curves: Mapping[str, Sequence[tuple[float, float]]]) -> Figure:

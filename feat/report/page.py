@@ -13,7 +13,7 @@ from feat.report.plot import Figure
 MAX_LEGS = 40  # that get figures; the tables list them all
 MAX_TORSIONS = 60  # that get a histogram, for each state
 
-STYLE = """
+_STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 1110px; margin: 0 auto;
   padding: 20px; overflow-wrap: anywhere }
 h1 { font-size: 16px; font-weight: 500; color: #566170; margin: 0 0 10px }
@@ -69,11 +69,16 @@ def render(
             body += [tag("h2", f"Torsions: {state}"), figure_row([*figures.ramachandran_figures(angles), *histograms])]
             body.append(_left_out(len(angles) - MAX_TORSIONS, "torsions"))
     body.append(tag("footer", f"feat {__version__}, method: {result.method}. Each ± is one standard error."))
+    return document(title, body)
+
+
+def document(title: str, body: Iterable[str]) -> str:
+    """A whole page around these pieces of HTML."""
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
-        f"{tag('title', title)}<style>{STYLE}</style></head>\n<body>\n" + "\n".join(body) + "\n</body></html>\n"
+        f"{tag('title', title)}<style>{_STYLE}</style></head>\n<body>\n" + "\n".join(body) + "\n</body></html>\n"
     )
 
 

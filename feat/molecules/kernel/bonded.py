@@ -46,14 +46,21 @@ def angles(table: Table, state: Buffer, sums: Buffer, weight: Real) -> Real:
     return energy
 
 
+@inline
+def off_middle(table: Table, state: Buffer, row: int) -> tuple[Real, Any]:
+    """A row's torsion, measured from its rest angle or its window's middle, and its geometry."""
+    _, atoms, values, _ = table
+    c, s, geometry = dihedral(state, atoms, row, 0)
+    return atan2(s * values[row, 0] - c * values[row, 1], c * values[row, 0] + s * values[row, 1]), geometry
+
+
 @routine
 def impropers(table: Table, state: Buffer, sums: Buffer, weight: Real) -> Real:
     """k (θ − θ0)², the shorter way round."""
     starts, atoms, values, _ = table
     energy = constant(0.0)
     for row in share(starts[IMPROPER], starts[IMPROPER + 1]):
-        c, s, geometry = dihedral(state, atoms, row, 0)
-        turn = atan2(s * values[row, 0] - c * values[row, 1], c * values[row, 0] + s * values[row, 1])
+        turn, geometry = off_middle(table, state, row)
         energy += values[row, 2] * turn * turn
         twist(sums, 0, atoms, row, 0, 2.0 * weight * values[row, 2] * turn, geometry)
     return energy
@@ -109,14 +116,6 @@ def cmaps(table: Table, state: Buffer, sums: Buffer, base: int, weight: Real) ->
         twist(sums, base, atoms, row, 0, per_radian * de_du, first)
         twist(sums, base, atoms, row, 4, per_radian * de_dv, second)
     return energy
-
-
-@inline
-def off_middle(table: Table, state: Buffer, row: int) -> tuple[Real, Any]:
-    """A window's torsion, measured from the window's middle, and its geometry."""
-    _, atoms, values, _ = table
-    c, s, geometry = dihedral(state, atoms, row, 0)
-    return atan2(s * values[row, 0] - c * values[row, 1], c * values[row, 0] + s * values[row, 1]), geometry
 
 
 @routine
