@@ -41,7 +41,8 @@ def window(torsion, low, high):
 
 def potential(molecule, device=torch.device("cpu")):  # noqa: B008
     bonds = graph.bond_graph(molecule)
-    return make_potential(molecule, graph.configuration(bonds, molecule.positions), graph.rotors(bonds), device)
+    windows, jumps = graph.configuration(bonds, molecule.positions), graph.jumps(bonds, molecule.positions)
+    return make_potential(molecule, windows, jumps, device)
 
 
 def shaken(molecule, count, width=0.004, seed=0):

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+WALL, SLOPE = 1e3, 50.0  # kT for being outside the windows, and kT per radian of the distance to them
+
 
 class Point(NamedTuple):
     """Replicas after a move: x (n, ...), the parts of their energy (n, parts), and how far outside the state's
@@ -17,13 +19,37 @@ class Point(NamedTuple):
     parts: Tensor
     outside: Tensor
 
+    def rise(self, proposal: "Point", weights: Tensor) -> Tensor:
+        """In kT, with the penalty for being outside."""
+        rise = ((proposal.parts - self.parts) * weights).sum(1).add(proposal.outside - self.outside, alpha=SLOPE)
+        return rise.add(proposal.outside.sign() - self.outside.sign(), alpha=WALL)
+
+    def accept(self, proposal: "Point", weights: Tensor, budget: Tensor) -> Tensor:
+        """Move, in place, the replicas whose energy rises by less than `budget`. NaN is never accepted."""
+        accepted = self.rise(proposal, weights) < budget
+        torch.where(accepted.view(-1, *[1] * (self.x.ndim - 1)), proposal.x, self.x, out=self.x)
+        torch.where(accepted[:, None], proposal.parts, self.parts, out=self.parts)
+        torch.where(accepted, proposal.outside, self.outside, out=self.outside)
+        return accepted
+
+    def take(self, other: "Point") -> None:
+        for tensor, new in zip(self, other, strict=True):
+            tensor.copy_(new)
+
+
+class Jumps(NamedTuple):
+    """A molecule's rotors and flips, as `feat.molecules.graph` describes them. They are numbered in this order."""
+
+    rotors: np.ndarray = np.zeros((0, 2), np.int32)
+    flips: np.ndarray = np.zeros((0, 0, 3), np.int32)
+
 
 class Potential(ABC):
     """An energy in parts. Each replica has its own weights on them, and Σ weights · parts is its energy in kT."""
 
     device: torch.device
     exponents: tuple[float, ...]  # a rung that scales the soft energy by λ scales each part by λ to this power
-    rotors: np.ndarray = np.zeros((0, 2), np.int32)  # see `feat.molecules.graph.rotors`
+    jumps = Jumps()
     capturable = True  # whether its moves can be recorded in a CUDA graph
     floating = True  # whether x is atoms, which may be moved together at no cost
 
@@ -35,9 +61,18 @@ class Potential(ABC):
         """What drives a trajectory. Outside the state's windows it may be anything that helps."""
         return self.evaluate(x, weights)[1]
 
-    def turn(self, x: Tensor, rotors: Tensor, directions: Tensor) -> Point:
-        """Turn the numbered rotors in each replica. `directions`: (n, 2 × rotors), each angle's cosine and sine."""
+    def point(self, x: Tensor) -> Point:
+        """Without the forces, which may be quicker."""
+        return self.evaluate(x)[0]
+
+    def moved(self, x: Tensor, jump: Tensor, directions: Tensor) -> Tensor:
+        """x after a jump: two rotors' numbers, or a flip's twice. `directions` (n, 4): each turn's cosine and sine."""
         raise NotImplementedError
+
+    def jump(self, point: Point, weights: Tensor, jumps: Tensor, draws: Tensor) -> None:
+        """Offer the replicas each of `jumps` (k, 2) in turn. `draws` (n, k, 5) are its directions and its budget."""
+        for jump, draw in zip(jumps, draws.unbind(1), strict=True):
+            point.accept(self.point(self.moved(point.x, jump, draw[:, :4])), weights, draw[:, 4])
 
     def leapfrog(self, x: Tensor, v: Tensor, weights: Tensor, size: Tensor, steps: int) -> tuple[Point, Tensor]:
         """A reversible, volume-preserving trajectory with unit masses: its end, and the velocities there."""

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from feat import arguments
 from feat.core.device import default_dtype
-from feat.core.potential import Point, Potential
+from feat.core.potential import Jumps, Point, Potential
 from feat.diffusion import inputs
 from feat.diffusion.model import Model, together
 from feat.diffusion.networks import Network
@@ -17,7 +17,6 @@ from feat.errors import InputError
 from feat.estimators import verdict as policy
 from feat.estimators.estimate import Verdict
 from feat.estimators.verdict import judge
-from feat.sampling.bridges import NO_FLIPS
 from feat.sampling.replicas import Replicas
 
 _LEAPFROG = 6
@@ -41,14 +40,16 @@ class _Learned(Potential):
 
     def __init__(self, network: Network) -> None:
         self._network, self.device = network, network.mean.device
-        self.rotors = np.zeros((len(network.angles), 2), np.int32)
+        self.jumps = Jumps(np.zeros((len(network.angles), 2), np.int32))
 
     def evaluate(self, x: Tensor, weights: Tensor | None = None) -> tuple[Point, Tensor]:
         u, score = self._network.energy_and_score(x, x.new_zeros(1), x[:, :0])
         return Point(x, u.detach()[:, None], x.new_zeros(len(x))), score if weights is None else weights * score
 
-    def turn(self, x: Tensor, rotors: Tensor, directions: Tensor) -> Point:
-        x = x.index_add(1, self._network.angles[rotors], torch.atan2(directions[:, 1::2], directions[:, ::2]))
+    def moved(self, x: Tensor, jump: Tensor, directions: Tensor) -> Tensor:
+        return x.index_add(1, self._network.angles[jump], torch.atan2(directions[:, 1::2], directions[:, ::2]))
+
+    def point(self, x: Tensor) -> Point:
         return Point(x, self._network.energy(x, x.new_zeros(1), x[:, :0])[:, None], x.new_zeros(len(x)))
 
 
@@ -80,7 +81,7 @@ def mcmc(
         rungs = 1 if len(network.angles) else min(1 + math.ceil(-math.log(hottest) * model.dim**0.5 / 1.6), _MAX_RUNGS)
     rungs = arguments.count(rungs, "rungs", 1, _MAX_RUNGS)
     starts = model.draw(rungs * chains, 64, generator)[0].view(rungs, chains, -1)
-    replicas = Replicas(_Learned(network), NO_FLIPS, starts, torch.ones(()), generator)
+    replicas = Replicas(_Learned(network), starts, torch.ones(()), generator)
     replicas.scales.copy_(hottest ** torch.linspace(0, 1, rungs))
     replicas.step_sizes.copy_(model.schedule.width * replicas.scales.rsqrt() / 2)
     sweep, frames = replicas.sweeper(_LEAPFROG), []

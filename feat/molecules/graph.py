@@ -1,13 +1,14 @@
 """What a molecule's bonds say about how it can move: rotors, rings, and the configurations that it must keep."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import networkx as nx
 import numpy as np
 import torch
 
+from feat.core.potential import Jumps
 from feat.molecules.double_bonds import double_bonds, straight
 from feat.molecules.geometry import dihedrals
 from feat.molecules.molecule import Molecule
@@ -89,38 +90,42 @@ def confined(graph: nx.Graph, region: Sequence[Window]) -> bool:
     large = _held(rows, region)[rows[:, 2:].sum(axis=1) > 3]
     if len(graph) <= _LARGE or not len(large) or not large.all():
         return False
-    return all(len(set(ring[:, 0])) <= 5 for ring in puckering_rings(graph))
+    return all(len(ring) <= 5 for ring, _ in _puckering(graph))
 
 
-def free_rotors(graph: nx.Graph, region: Sequence[Window]) -> np.ndarray:
-    """The rotors worth turning: all, unless the region confines the molecule."""
-    rows = rotors(graph)
-    return rows[~_held(rows, region)] if confined(graph, region) else rows
-
-
-def puckering_rings(graph: nx.Graph) -> np.ndarray:
-    """(ring systems, atoms, 3): for each atom, the ring atom that it hangs on and two of that one's ring neighbours.
+def _puckering(graph: nx.Graph) -> Iterator[tuple[set[int], int]]:
+    """Each ring system that can pucker, and the size of its largest ring.
 
     Fused rings make one system, while spiro rings are separate. Flat systems of small unsaturated rings are left out.
     """
+    for ring in (atoms for atoms in nx.biconnected_components(graph) if len(atoms) > 3):
+        size = max(map(len, nx.minimum_cycle_basis(graph.subgraph(ring))))
+        if size > 6 or any(graph.degree[atom] > 3 for atom in ring) or _has_pyramid(graph, ring):
+            yield ring, size
+
+
+def puckering_rings(graph: nx.Graph) -> np.ndarray:
+    """(ring systems, atoms, 3): for each atom, the ring atom that it hangs on and two of that one's ring neighbours."""
     systems = []
-    for ring in nx.biconnected_components(graph):
-        if len(ring) < 4:
-            continue
-        sizes = [len(cycle) for cycle in nx.minimum_cycle_basis(graph.subgraph(ring))]
-        if max(sizes) <= 6 and all(graph.degree[atom] < 4 for atom in ring) and not _has_pyramid(graph, ring):
-            continue
+    for ring, _ in _puckering(graph):
         anchors = {atom: path[0] for atom, path in nx.multi_source_dijkstra_path(graph, ring).items()}
         systems.append([[anchors[atom], *sorted(set(graph[anchors[atom]]) & ring)[:2]] for atom in range(len(graph))])
     return np.array(systems, dtype=np.int64).reshape(len(systems), len(graph), 3)
 
 
-def flips(graph: nx.Graph, positions: np.ndarray) -> np.ndarray:
-    """`puckering_rings`, and then a row of the same form for each pyramidal nitrogen.
+def jumps(graph: nx.Graph, positions: np.ndarray, region: Sequence[Window] = ()) -> Jumps:
+    """The rotors worth turning: all, unless the region confines the molecule. And the flips: rings, then amines."""
+    rows = rotors(graph)
+    free = rows[~_held(rows, region)] if confined(graph, region) else rows
+    return Jumps(free, np.concatenate([puckering_rings(graph), _amines(graph, positions)]))
 
-    That row swings the nitrogen's smallest free substituent across the plane of the other two, which inverts it.
+
+def _amines(graph: nx.Graph, positions: np.ndarray) -> np.ndarray:
+    """A row like those of `puckering_rings` for each pyramidal nitrogen.
+
+    It swings the nitrogen's smallest free substituent across the plane of the other two, which inverts it.
     """
-    rows = list(puckering_rings(graph))
+    rows = []
     for centre in (atom for atom, symbol in graph.nodes(data="symbol") if symbol == "N" and graph.degree[atom] == 3):
         bonds = positions[list(graph[centre])] - positions[centre]
         cut = nx.restricted_view(graph, [centre], [])
@@ -133,10 +138,9 @@ def flips(graph: nx.Graph, positions: np.ndarray) -> np.ndarray:
     return np.array(rows, dtype=np.int64).reshape(len(rows), len(graph), 3)
 
 
-def largest_ring(graph: nx.Graph, rings: np.ndarray) -> int:
-    """The atoms of the largest single ring in these `puckering_rings`."""
-    cycles = (cycle for ring in rings for cycle in nx.minimum_cycle_basis(graph.subgraph(ring[:, 0].tolist())))
-    return max(map(len, cycles), default=0)
+def ring_sizes(graph: nx.Graph) -> list[int]:
+    """For each system of rings that can pucker, the atoms of its largest single ring."""
+    return [size for _, size in _puckering(graph)]
 
 
 def _has_pyramid(graph: nx.Graph, ring: set[int]) -> bool:

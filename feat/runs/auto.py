@@ -12,13 +12,12 @@ import torch
 
 from feat.core.batches import spread
 from feat.runs import effort
-from feat.runs.stopping import FIRST_LOOK
 from feat.runs.supplies.base import Supply
 from feat.runs.supplies.molecules import MolecularSupply
 from feat.sampling.collection import ITERATIONS_PER_SLICE
 
 _BREADTH = effort.Breadth.of(torch.device("cpu"))
-_CHAINS, _LEAST_ITERATIONS = _BREADTH.held_out_chains, FIRST_LOOK * ITERATIONS_PER_SLICE
+_CHAINS, _LEAST_ITERATIONS = _BREADTH.held_out_chains, effort.FIRST_LOOK * ITERATIONS_PER_SLICE
 _FORCES_PER_SWEEP = 16
 _NEAR = 4.0  # kT²: functions whose direct works vary less than this need no transport
 _MARGIN = 0.8  # of transport's cost, which the others must beat: how fast their chains mix is the least certain guess

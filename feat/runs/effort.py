@@ -9,10 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from feat.sampling.stages import SCATTER
+from feat.sampling.collection import ITERATIONS_PER_SLICE
+from feat.sampling.replicas import STEPS
+from feat.sampling.stages import SCATTER, tempering
 from feat.states.symmetry import Particles, Symmetry
 
 MAX_LEVEL = 3
+FIRST_LOOK = 8  # slices of paths
 PILOT_SWITCHES, PILOT_MOVES = 96, 34  # in each direction
 MAX_SWITCH_STEPS = 4000
 RUNG_SPACING = 1.3  # of MBAR's ladder, in thermodynamic length; neighbours then swap about a third of the time
@@ -23,6 +26,7 @@ class Breadth:
     """What runs at once: little on a CPU, and enough to fill a GPU."""
 
     training_chains: int
+    free_chains: int  # in their place for a molecule that roams its conformers, where long chains serve better
     held_out_chains: int
     ladder_chains: int  # for MBAR, where each chain has many rungs
     batch: int
@@ -30,14 +34,18 @@ class Breadth:
 
     @staticmethod
     def of(device: torch.device) -> "Breadth":
-        return Breadth(1024, 512, 64, 4096, 200_000) if device.type == "cuda" else Breadth(48, 32, 32, 256, 30_000)
+        if device.type == "cuda":
+            return Breadth(1024, 1024, 512, 64, 4096, 200_000)
+        return Breadth(48, 32, 32, 32, 256, 30_000)
 
 
 @dataclass(frozen=True)
 class Sampling:
     rungs: int
+    top: float  # the scale of the last rung
     burn_in: int  # sweeps
     production: int  # sweeps
+    steps: int = STEPS  # of a trajectory
     confined: bool = False  # whether a region holds a large molecule near one structure
 
     @property
@@ -45,14 +53,23 @@ class Sampling:
         """The scale that chains are cooled from. A packed structure that has melted would take too long to repack."""
         return 0.4 if self.confined else SCATTER
 
+    @property
+    def scales(self) -> torch.Tensor:
+        return tempering(self.rungs, self.top)
+
     @staticmethod
-    def of(rotors: np.ndarray, rings: np.ndarray, level: int, confined: bool) -> "Sampling":
-        """Effort grows with the slow motions: free rotors larger than a methyl group, and rings that can pucker."""
-        motions, atoms = int((rotors[:, 2:].sum(axis=1) > 3).sum()) + 3 * len(rings), rings.shape[1]
+    def of(rotors: np.ndarray, rings: list[int], level: int, confined: bool) -> "Sampling":
+        """Effort grows with the slow motions: free rotors larger than a methyl group, and systems of rings that can
+        pucker, of which `rings` gives each one's largest.
+
+        Jumps turn the rotors, so their ladder can be short. A ring has to drift across its barriers.
+        """
+        motions, atoms = int((rotors[:, 2:].sum(axis=1) > 3).sum()) + 3 * len(rings), rotors.shape[1] - 2
         if confined:
-            return Sampling(1 + 2 * level, 200 * 2**level, 300 * 2**level, confined=True)
-        rungs = round(1 + 0.65 * math.sqrt(atoms)) + level
-        return Sampling(rungs, (50 + 15 * motions) * 3**level, (100 + 30 * motions) * 3**level)
+            return Sampling(1 + 2 * level, 0.85 ** (2 * level), 200 * 2**level, 300 * 2**level, confined=True)
+        rungs, ring = round(1 + 0.65 * math.sqrt(atoms)) + level, max(rings, default=0)
+        top, steps = (0.4 * 0.8**level, STEPS) if ring < 6 else (0.3 * 0.8**level, STEPS * (2 if ring == 6 else 4))
+        return Sampling(rungs, top, (50 + 12 * motions) * 3**level, (100 + 25 * motions) * 3**level, steps)
 
 
 @dataclass(frozen=True)
@@ -120,9 +137,15 @@ def work_variance(target: float) -> float:
     return min(max(800 * target**2, 2.0), 8.0)
 
 
-def start_stride(steps: int) -> int:
-    """Sweeps between the starts of switches: a long switch is worth a start that has had time to change."""
-    return min(20, 1 + steps // 4)
+def switch_iterations(target: float, starts: int) -> float:
+    """About how many batches of so many independent switches reach the target."""
+    return max(FIRST_LOOK * ITERATIONS_PER_SLICE, 1.2 / (starts * target**2))
+
+
+def start_stride(steps: int, mixing: float = 0.0, iterations: float = 1.0) -> int:
+    """Sweeps between the starts of switches. A long switch is worth a start that has had time to change, and the
+    `iterations` that the error needs may as well be spread over the sweeps that the chains need for `mixing`."""
+    return max(min(20, 1 + steps // 4), math.ceil(min(mixing / iterations, 40)))
 
 
 def patience(level: int) -> int:

@@ -154,7 +154,7 @@ def _warmed(lesson: Lesson, space: Space, warmth: float) -> Tensor:
     (x,) = lesson.frames
     bridge = cooling(space, warmth, x)
     starts = spread(x, 4 * lesson.supplies[0].breadth.training_chains)[None]
-    replicas = Replicas(bridge.potential, bridge.flips, starts, torch.tensor(warmth), lesson.generator)
+    replicas = Replicas(bridge.potential, starts, torch.tensor(warmth), lesson.generator)
     replicas.step_sizes.fill_(bridge.step_size or 0.0)
     warming = Production(replicas, 45, 2, adaptation=0.2)
     lesson.stages.complete(f"{lesson.key}-warm-frames", "sampling (warming)", warming, share=0.2)
@@ -165,7 +165,7 @@ def _cooling(lesson: Lesson, space: Space, warm: Tensor, warmth: float) -> Annea
     bridge, frames = cooling(space, warmth, lesson.frames[0]), (warm, *lesson.frames)
     pilot = TimedPilot(lesson.stages, f"{lesson.key}-anneal-pilot", bridge, frames, "long", lesson.generator)
     steps = pilot.affordable_steps(effort.step_variance(lesson.target), lesson.supplies[0].starts)
-    return Annealing(bridge, *pilot.schedule(steps), "long", lesson.generator)
+    return pilot.annealing(steps, "long")
 
 
 def _function_transport(lesson: Lesson, space: Space, stored: dict[str, Tensor] | None) -> Model:

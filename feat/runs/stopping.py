@@ -10,7 +10,6 @@ from feat.runs.outcome import Ending, Outcome
 from feat.runs.stages import Stages
 from feat.sampling.collection import Collection
 
-FIRST_LOOK = 8  # slices
 _MAX_WORKS = 20_000_000
 
 
@@ -22,7 +21,7 @@ def collect(
     target: float,
     patience: float,
     growth: float = 1.25,
-    first_look: int = FIRST_LOOK,
+    first_look: int = effort.FIRST_LOOK,
 ) -> tuple[Outcome, int]:
     """Run paths until the leg names[0] → names[1] has the error `target`; also return the slices that this took.
 

@@ -55,7 +55,7 @@ class _Crossing:
 
     def annealing(self, options: Switching, target: float) -> Annealing:
         steps = options.steps or self.pilot.affordable_steps(effort.work_variance(target), self._starts)
-        return Annealing(self.bridge, *self.pilot.schedule(steps), options.kernel, self.generator)
+        return self.pilot.annealing(steps, options.kernel)
 
 
 def _langevin(crossing: _Crossing, options: Switching) -> tuple[Callable[[Tensor, int], Tensor], int]:
@@ -95,10 +95,12 @@ def switching_leg(
             collection = PopulationCollection(annealing, starts, crossing.spaces, generator)
         else:
             collection = PairCollection(lambda x, way: annealing.run(x, way)[0], starts, crossing.spaces, generator)
+    mixing, iterations = max(each.mixing for each in supplies), effort.switch_iterations(target, len(starts[0].x))
+    stride = effort.start_stride(steps // 10 if options.kernel == "langevin" else steps, mixing, iterations)
     for supply in starts:
-        supply.stride = effort.start_stride(steps // 10 if options.kernel == "langevin" else steps)
+        supply.stride = stride
     collection.escorted, collection.exact = options.escort is not None, options.form == "kernel"
-    outcome, _ = collect(stages, f"{steps}-step-paths", collection, names, target, patience)
+    outcome, _ = collect(stages, f"{steps}-step-every{stride}-paths", collection, names, target, patience)
     outcome.metrics = {"switch_steps": steps}
     return options.judged(outcome)
 
@@ -130,10 +132,16 @@ def mbar_leg(
         min(max(1, math.ceil(crossing.pilot.length / effort.RUNG_SPACING)), _MAX_RUNGS)
     )
     assert isinstance(first, MolecularSupply)
-    plan = effort.Sampling.of(crossing.bridge.potential.rotors, first.rings, 0, crossing.confined)
+    plan = effort.Sampling.of(crossing.bridge.potential.jumps.rotors, first.rings, 0, crossing.confined)
     starts = [spread(x, first.breadth.ladder_chains) for x in crossing.frames]
-    replicas, scales = bridge_replicas(crossing.bridge, schedule, plan.rungs - 1, starts, crossing.generator)
-    burn_in = BurnIn(replicas, plan.burn_in, scales, plan.scatter)
+    replicas, scales = bridge_replicas(
+        crossing.bridge, schedule, plan.scales[1:], starts, plan.steps, crossing.generator
+    )
+    # Where both ends have one region, each rung starts close to its own equilibrium, and needs no second search.
+    sweeps, scatter = (
+        (plan.burn_in, plan.scatter) if crossing.bridge.steered or plan.confined else (plan.burn_in // 2, 1.0)
+    )
+    burn_in = BurnIn(replicas, sweeps, scales, scatter)
     replicas.rushed = stages.complete("ladder-burn-in", "sampling (burn-in)", burn_in, share=0.4)
     collection = LadderCollection(replicas, plan.rungs - 1, crossing.spaces)
     outcome, _ = collect(stages, "ladder-paths", collection, names, target, patience, growth=1.6)

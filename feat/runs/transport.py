@@ -12,7 +12,7 @@ from feat.runs import effort, learners
 from feat.runs.options import Switching
 from feat.runs.outcome import Ending, Outcome
 from feat.runs.stages import Stages
-from feat.runs.stopping import FIRST_LOOK, collect
+from feat.runs.stopping import collect
 from feat.runs.supplies.base import Supply
 
 REFERENCE = "reference"
@@ -48,7 +48,7 @@ def transport_leg(
         patience = math.inf if last else effort.patience(level) * len(supplies) ** 4  # two-sided chains mix slowly
         collection = model.collection(starts)
         collection.exact = escorted is None or escorted.form == "kernel"
-        key, look = f"{key}-{model.length}-step", FIRST_LOOK // (2 if "anneal_steps" in model.metrics else 1)
+        key, look = f"{key}-{model.length}-step", effort.FIRST_LOOK // (2 if "anneal_steps" in model.metrics else 1)
         outcome, slices = collect(stages, f"{key}-paths", collection, ends, target, patience, first_look=look)
         held_out = [outcome.samples[name].flatten(0, 1) for name in names]
         outcome.model, outcome.losses = model.tensors, model.losses

@@ -19,7 +19,6 @@ from feat.samplers.fitting import fit_mixture
 from feat.samplers.references import Isotropic, Reference
 from feat.samplers.target import WALL, FunctionTarget
 from feat.samplers.tempering import Population, Tempered
-from feat.sampling.bridges import NO_FLIPS
 from feat.sampling.replicas import Replicas
 from feat.states.symmetry import Particles
 
@@ -50,7 +49,7 @@ class _Scouts(Replicas):
 
     @classmethod
     def settled(cls, potential: Potential, x: Tensor, sizes: Tensor, moves: int, rng: torch.Generator) -> "_Scouts":
-        scouts = cls(potential, NO_FLIPS, x[:, None], torch.tensor(1.0), rng)
+        scouts = cls(potential, x[:, None], torch.tensor(1.0), rng)
         scouts.step_sizes.copy_(sizes)
         move = scouts.sweeper(8)
         for done in range(moves):

@@ -12,7 +12,6 @@ from feat.core.resampling import systematic
 from feat.core.task import Task
 from feat.samplers.references import Reference
 from feat.samplers.target import WALL
-from feat.sampling.bridges import NO_FLIPS
 from feat.sampling.replicas import Replicas
 
 LEAPFROG_STEPS = 10  # at most
@@ -79,7 +78,7 @@ class Population:
     def __init__(self, reference: Reference, count: int, generator: torch.Generator) -> None:
         self.potential, self.generator = Tempered(reference), generator
         starts = torch.cat(reference.draw(count, generator, even=True), dim=1)
-        self.replicas = Replicas(self.potential, NO_FLIPS, starts[None], torch.tensor([1.0, 0.0]), generator)
+        self.replicas = Replicas(self.potential, starts[None], torch.tensor([1.0, 0.0]), generator)
         self.replicas.step_sizes.fill_(reference.dim**-0.25)
         self.replicas.adaptation.fill_(0.8)
         self._sweep = self.replicas.sweeper(LEAPFROG_STEPS)

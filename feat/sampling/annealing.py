@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 
 from feat.core.device import Replayed
+from feat.core.potential import WALL
 from feat.core.resampling import systematic
 from feat.core.task import Task
 from feat.sampling.bridges import Bridge
-from feat.sampling.replicas import WALL, Replicas
+from feat.sampling.jumping import Jumper
+from feat.sampling.replicas import Replicas
 
-TRAJECTORY_STEPS = {"hmc": 10, "mala": 1, "long": 20}
+TRAJECTORY_STEPS = {"hmc": 12, "mala": 1, "long": 20}
 _PILOT_STEPS = 24
 
 
@@ -26,12 +28,14 @@ class Annealing:
         self.bridge, self.generator, self._steps = bridge, generator, TRAJECTORY_STEPS[kernel]
         self.weights = bridge.weights(schedule.double()).to(generator.device)
         self.step_sizes = step_sizes.to(generator.device)
+        self.jumper = Jumper(bridge.potential, generator)
         self._walkers: dict[int, tuple[Replicas, dict[int, Replayed[None]]]] = {}
 
     def walkers(self, x: Tensor, direction: int) -> tuple[Replicas, Replayed[None]]:
         """Replicas at x, and their move. A reverse path must make the forward path's moves in the opposite order."""
         if len(x) not in self._walkers:
-            replicas = Replicas(self.bridge.potential, self.bridge.flips, x[None], self.weights[0], self.generator)
+            replicas = Replicas(self.bridge.potential, x[None], self.weights[0], self.generator)
+            replicas.jumper = self.jumper
             self._walkers[len(x)] = replicas, {way: replicas.sweeper(self._steps, way < 0) for way in (1, -1)}
         replicas, moves = self._walkers[len(x)]
         replicas.place(x)
@@ -87,7 +91,11 @@ class Pilot(Task):
         self._variances = torch.zeros(2, dtype=torch.float64)  # of the whole work
 
     def tensors(self) -> dict[str, Tensor]:
-        return {"spreads": self._spreads, "sizes": self._sizes, "variances": self._variances}
+        return {
+            "spreads": self._spreads,
+            "sizes": self._sizes,
+            "variances": self._variances,
+        } | self._annealing.jumper.tensors()
 
     def hurry(self, used: float) -> None:
         """Both directions are needed."""
@@ -102,6 +110,8 @@ class Pilot(Task):
             replicas.weights.copy_(annealing.weights[here])
             for _ in range(10 if here == order[0] else 1):
                 move()
+            if not index and here == len(order) // 2 and not annealing.bridge.steered:
+                replicas.tune_jumps()
             self._sizes[index, here] = replicas.step_sizes[0]
             if there is not None:
                 step = (replicas.point.parts.double() @ (annealing.weights[there] - annealing.weights[here])).cpu()
@@ -124,6 +134,12 @@ class Pilot(Task):
         covered = np.cumsum([0.0, *(spreads + 0.1 * spreads.mean() + 1e-9)])
         lam = np.interp(np.linspace(0, covered[-1], steps + 1), covered, self._grid)
         return torch.as_tensor(lam), torch.as_tensor(np.interp(lam, self._grid, self._sizes.amin(0))).float()
+
+    def annealing(self, steps: int, kernel: str) -> Annealing:
+        """Switches of so many steps, with all that has been tuned."""
+        annealing = Annealing(self._annealing.bridge, *self.schedule(steps), kernel, self.generator)
+        annealing.jumper = self._annealing.jumper
+        return annealing
 
 
 def _spread(works: Tensor) -> Tensor:

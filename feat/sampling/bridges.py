@@ -3,24 +3,22 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from feat.core.potential import Point, Potential
+from feat.core.potential import SLOPE, WALL, Jumps, Point, Potential
 from feat.molecules import graph
 from feat.molecules.geometry import dihedrals
 from feat.molecules.kernel.forces import read_system
+from feat.molecules.kernel.layout import SOFT_PART, SOLVENT_PART
 from feat.molecules.kernel.tables import Tables, UnsupportedForce
 from feat.molecules.potential import KernelPotential, make_potential
-from feat.sampling.replicas import SLOPE, WALL
 from feat.states.space import Space
 from feat.states.state import MolecularState
 
-NO_FLIPS = np.zeros((0, 0, 3), np.int64)
 _STIFFNESS = 50.0  # kT/rad², of a moving restraint
 _FLATTENING = 0.2  # of the restraint's journey, at either end, over which the torsion's own barrier goes and returns
 _RAMP = 0.125  # of the way, at either end, over which the restraint comes and goes
@@ -33,7 +31,6 @@ class Bridge:
 
     potential: Potential
     weights: Callable[[Tensor], Tensor]
-    flips: np.ndarray = field(default_factory=lambda: NO_FLIPS)
     steered: tuple[tuple[int, ...], ...] = ()
     step_size: float | None = None
 
@@ -84,40 +81,38 @@ class _Blend(Potential):
 
     def __init__(self, fields: list[Potential], walls: list[Potential], probes: list[Potential]) -> None:
         self._fields, self._walls, self._probes = fields, walls, probes
-        self.device, self.rotors = fields[0].device, fields[0].rotors
+        self.device, self.jumps = fields[0].device, fields[0].jumps
+        self._geometry = KernelPotential(Tables(self.jumps.rotors.shape[1] - 2), (), self.jumps, self.device)
         self.capturable = all(each.capturable for each in fields)
         self.exponents = sum((each.exponents for each in fields), ()) + (0.0,) * len(walls)
         self.exponents += tuple(float(k == 0) for k in range(len(probes)))  # torsion terms scale with the field's
 
+    def point(self, x: Tensor) -> Point:
+        points = [each.point(x) for each in self._fields]
+        distances = [wall.point(x).outside[:, None] for wall in self._walls]
+        parts = [point.parts for point in points] + [each.sign() + SLOPE / WALL * each for each in distances]
+        parts += [probe.point(x).parts[:, SOFT_PART, None] for probe in self._probes]
+        return points[0]._replace(parts=torch.cat(parts, dim=1))
+
     def evaluate(self, x: Tensor, weights: Tensor | None = None) -> tuple[Point, Tensor]:
         weights = torch.ones(len(x), len(self.exponents), device=x.device) if weights is None else weights
-        shares = self._shares(weights)
-        points, forces = zip(*(each.evaluate(x, w) for each, w in zip(self._fields, shares, strict=True)), strict=True)
-        parts, force = [point.parts for point in points], sum(forces[1:], forces[0])
-        for wall in self._walls:
-            distance = wall.evaluate(x)[0].outside[:, None]
-            parts.append(distance.sign() + SLOPE / WALL * distance)
-        angles, pull = self._restraint(x, weights)
-        return Point(points[0].x, torch.cat(parts + angles, dim=1), points[0].outside), force + pull
+        forces = (each.evaluate(x, w)[1] for each, w in zip(self._fields, self._shares(weights), strict=True))
+        return self.point(x), sum(forces, self._restraint(x, weights))
 
     def _shares(self, weights: Tensor) -> tuple[Tensor, ...]:
         sizes = [len(each.exponents) for each in self._fields]
         return weights[:, : sum(sizes)].split(sizes, dim=1)
 
-    def _restraint(self, x: Tensor, weights: Tensor) -> tuple[list[Tensor], Tensor]:
-        """The probes' parts, and their weighted force."""
-        angles, force = [], torch.zeros_like(x, dtype=torch.float32)
+    def _restraint(self, x: Tensor, weights: Tensor) -> Tensor:
+        """The probes' weighted force."""
+        force = torch.zeros_like(x, dtype=torch.float32)
         for k, probe in enumerate(self._probes, weights.shape[1] - len(self._probes)):
-            point, pull = probe.evaluate(x, weights[:, k, None].expand(-1, len(probe.exponents)))
-            angles.append(point.parts[:, -1:])
-            force += pull
-        return angles, force
+            force += probe.forces(x, weights[:, k, None].expand(-1, len(probe.exponents)))
+        return force
 
     def forces(self, x: Tensor, weights: Tensor) -> Tensor:
-        shares = self._shares(weights)
-        return sum(
-            (each.forces(x, w) for each, w in zip(self._fields, shares, strict=True)), self._restraint(x, weights)[1]
-        )
+        forces = (each.forces(x, w) for each, w in zip(self._fields, self._shares(weights), strict=True))
+        return sum(forces, self._restraint(x, weights))
 
     def leapfrog(self, x: Tensor, v: Tensor, weights: Tensor, size: Tensor, steps: int) -> tuple[Point, Tensor]:
         """The first force field takes its own fast steps, with all the weight, between kicks from what that leaves
@@ -130,17 +125,17 @@ class _Blend(Potential):
         lengths = [length for length in (*half, steps - 2 * sum(half), *half) if length]
 
         def kicked(v: Tensor, length: int) -> Tensor:
-            force = self._restraint(x, weights)[1]
+            force = self._restraint(x, weights)
             for other in others:
                 force = force + other.evaluate(x, shares[1])[1] - lead.evaluate(x, shares[1])[1]
             return torch.addcmul(v, size[:, None, None], force, value=length / 2)
 
         for before, length in pairwise([0, *lengths]):
             (x, _, _), v = lead.leapfrog(x, kicked(v, before + length), sum(shares[1:], shares[0]), size, length)
-        return self.evaluate(x, weights)[0], kicked(v, lengths[-1])
+        return self.point(x), kicked(v, lengths[-1])
 
-    def turn(self, x: Tensor, rotors: Tensor, directions: Tensor) -> Point:
-        return self.evaluate((self._walls or self._fields)[0].turn(x, rotors, directions).x)[0]
+    def moved(self, x: Tensor, jump: Tensor, directions: Tensor) -> Tensor:
+        return self._geometry.moved(x, jump, directions)
 
 
 def _commonest(angles: Tensor) -> float:
@@ -163,26 +158,31 @@ def between_molecules(a: MolecularState, b: MolecularState, frames: Sequence[Ten
     own barrier is switched off: a twisted amide puckers one way or the other, and would not switch back."""
     device, n, bonds = frames[0].device, len(a.molecule.positions), graph.bond_graph(a.molecule)
     common = [w for w in a.region if w in b.region]
-    rotors, flips = graph.free_rotors(bonds, common), graph.flips(bonds, a.molecule.positions)
+    jumps = graph.jumps(bonds, a.molecule.positions, common)
     shared = [*common, *graph.configuration(bonds, a.molecule.positions)]
     own = [[w for w in state.region if w not in shared] for state in (a, b)]
     alike = a.same_forces(b)
     order = -1 if a.solvated and not b.solvated else 1  # the cheaper force field leads
-    fields = [make_potential(state.molecule, shared, rotors, device) for state in ((a,) if alike else (a, b)[::order])]
+    fields = [make_potential(state.molecule, shared, jumps, device) for state in ((a,) if alike else (a, b)[::order])]
+    tables = [each.tables for each in fields if isinstance(each, KernelPotential)]
+    if wetting := len(tables) == 2 and tables[0].is_dry_form_of(tables[1]):
+        del fields[0]  # the solvated field serves both ends, with its solvent weighted apart
     steered = tuple(dict.fromkeys(min(w.atoms, w.atoms[::-1]) for windows in own for w in windows))
-    walls: list[Potential] = [KernelPotential(Tables(n), w, rotors, device) for w in own] if steered else []
-    probes: list[Potential] = [KernelPotential(_barriers(a, steered), (), rotors, device)] if steered else []
+    walls: list[Potential] = [KernelPotential(Tables(n), w, Jumps(), device) for w in own] if steered else []
+    probes: list[Potential] = [KernelPotential(_barriers(a, steered), (), Jumps(), device)] if steered else []
     for atoms in steered:
         for cosine, sine in ((1.0, 0.0), (0.0, 1.0)):
-            tables = Tables(n)
-            tables.add_torsion(atoms, 1, cosine, sine)
-            probes.append(KernelPotential(tables, (), rotors, device))
+            (probe := Tables(n)).add_torsion(atoms, 1, cosine, sine)
+            probes.append(KernelPotential(probe, (), Jumps(), device))
     ends = [[_commonest(dihedrals(x, torch.tensor([atoms], device=device))) for x in frames] for atoms in steered]
 
     def weights(lam: Tensor) -> Tensor:
         way = ((lam - _RAMP) / (1 - 2 * _RAMP)).clamp(0, 1) if steered else lam
-        betas = [(1 - way) / a.kt + way / b.kt] if alike else [(1 - way) / a.kt, way / b.kt][::order]
-        columns = [beta for beta, each in zip(betas, fields, strict=True) for _ in each.exponents]
+        betas = [(1 - way) / a.kt, way / b.kt][::order]
+        own = betas if len(fields) == 2 else [sum(betas)]
+        columns = [beta for beta, each in zip(own, fields, strict=True) for _ in each.exponents]
+        if wetting:
+            columns[SOLVENT_PART] = betas[1]
         if steered:
             columns += [WALL * (lam <= _RAMP).to(lam), WALL * (lam >= 1 - _RAMP).to(lam)]
             columns.append(-sum(betas) * (torch.minimum(way, 1 - way) / _FLATTENING).clamp(max=1))
@@ -192,4 +192,4 @@ def between_molecules(a: MolecularState, b: MolecularState, frames: Sequence[Ten
             columns += [-stiffness * centre.cos(), -stiffness * centre.sin()]
         return torch.stack(columns, dim=1)
 
-    return Bridge(fields[0] if alike and not steered else _Blend(fields, walls, probes), weights, flips, steered)
+    return Bridge(fields[0] if len(fields) == 1 and not steered else _Blend(fields, walls, probes), weights, steered)

@@ -10,20 +10,18 @@ from feat.estimators.mbar import Ladder, analyze_ladder
 from feat.sampling.bridges import Bridge
 from feat.sampling.collection import ITERATIONS_PER_SLICE, Collection
 from feat.sampling.replicas import Replicas
-from feat.sampling.stages import tempering
 from feat.sampling.starts import ChainStarts, warm_up
 from feat.states.space import Space
 
 
 def bridge_replicas(
-    bridge: Bridge, schedule: Tensor, hot_rungs: int, starts: list[Tensor], generator: torch.Generator
+    bridge: Bridge, schedule: Tensor, hot: Tensor, starts: list[Tensor], steps: int, generator: torch.Generator
 ) -> tuple[Replicas, Tensor]:
-    """Rungs at each λ of `schedule`, with `hot_rungs` more beyond either end to cross barriers; and their scales."""
-    hot = tempering(hot_rungs + 1)[1:]
+    """Rungs at each λ of `schedule`, with more at the `hot` scales beyond either end; and all their scales."""
     scales = torch.cat([hot.flip(0), torch.ones(len(schedule)), hot])
-    lam = torch.cat([torch.zeros(hot_rungs), schedule, torch.ones(hot_rungs)])
+    lam = torch.cat([torch.zeros_like(hot), schedule, torch.ones_like(hot)])
     x = torch.stack([starts[int(each > 0.5)] for each in lam])
-    replicas = Replicas(bridge.potential, bridge.flips, x, bridge.weights(lam), generator)
+    replicas = Replicas(bridge.potential, x, bridge.weights(lam), generator, steps)
     if bridge.step_size:
         replicas.step_sizes.fill_(bridge.step_size)
     return replicas, scales

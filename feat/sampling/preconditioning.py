@@ -28,20 +28,23 @@ def mean_hessian(potential: Potential, chart: Chart, x: Tensor, kt: float, gener
 
 
 class Preconditioned(Potential):
-    """The same energy and turns, with other trajectories. They are exact whatever the `hessian`."""
+    """The same energy and jumps, with other trajectories. They are exact whatever the `hessian`."""
 
     def __init__(self, potential: Potential, chart: Chart, hessian: Tensor) -> None:
         self._potential, self._chart = potential, chart
         self.device, self.exponents = potential.device, potential.exponents
-        self.rotors, self.capturable = potential.rotors, potential.capturable
+        self.jumps, self.capturable = potential.jumps, potential.capturable
         values, vectors = torch.linalg.eigh(hessian.cpu())
         self._root = (_STEP_UNIT * vectors / (values.abs() + _LOOSEST).sqrt()).to(self.device, torch.float32)
 
     def evaluate(self, x: Tensor, weights: Tensor | None = None) -> tuple[Point, Tensor]:
         return self._potential.evaluate(x, weights)
 
-    def turn(self, x: Tensor, rotors: Tensor, directions: Tensor) -> Point:
-        return self._potential.turn(x, rotors, directions)
+    def point(self, x: Tensor) -> Point:
+        return self._potential.point(x)
+
+    def jump(self, point: Point, weights: Tensor, jumps: Tensor, draws: Tensor) -> None:
+        self._potential.jump(point, weights, jumps, draws)
 
     def trajectory(self, x: Tensor, v: Tensor, weights: Tensor, size: Tensor, steps: int) -> tuple[Point, Tensor]:
         # A spare part of v shortens one trajectory in six, which frees a replica whose contacts are unusually stiff.
@@ -56,4 +59,4 @@ class Preconditioned(Potential):
             if step < steps:
                 q = torch.addmm(q, size * p, self._root.T)
         volume = chart.log_jacobian(q.double()) - chart.log_jacobian(start.double())
-        return self.evaluate(x)[0], (kinetic - p.square().sum(1)) / 2 + volume.float()
+        return self.point(x), (kinetic - p.square().sum(1)) / 2 + volume.float()

@@ -1,5 +1,7 @@
 """The two stages of sampling: burn-in, which tunes the moves and forgets the start, and production."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,7 +11,6 @@ from feat.errors import InputError
 from feat.sampling.replicas import Replicas
 
 SCATTER = 0.03  # low enough for any ring to flip and any amide to turn
-_TOP_SCALE = 0.25
 
 
 def _sweeps_per_slice(replicas: Replicas) -> int:
@@ -18,9 +19,9 @@ def _sweeps_per_slice(replicas: Replicas) -> int:
     return 10 if atoms <= 60 else 3 if atoms <= 100 else 1
 
 
-def tempering(rungs: int) -> Tensor:
+def tempering(rungs: int, top: float) -> Tensor:
     """The scales of a ladder from a state up to where its barriers are low."""
-    return _TOP_SCALE ** torch.linspace(0, 1, rungs)
+    return top ** torch.linspace(0, 1, rungs)
 
 
 class BurnIn(Task):
@@ -29,12 +30,14 @@ class BurnIn(Task):
     Every chain thus starts from a conformer of its own, which does not depend on the input structure's.
     """
 
-    def __init__(self, replicas: Replicas, sweeps: int, scales: Tensor | None = None, scatter: float = SCATTER) -> None:
-        """The rungs end at `scales`; by default at `tempering`, respaced so that all neighbours swap equally often."""
-        self._sweeps = _sweeps_per_slice(replicas)
+    def __init__(
+        self, replicas: Replicas, sweeps: int, scales: Tensor, scatter: float = SCATTER, respace: bool = False
+    ) -> None:
+        """The rungs end at `scales`, or with `respace` at where all neighbours between its ends swap equally often."""
+        self._sweeps = min(_sweeps_per_slice(replicas), math.ceil(sweeps / 10))
         super().__init__(max(10, sweeps // self._sweeps), replicas.generator)
-        self.replicas, self._free, self._scatter = replicas, scales is None, scatter
-        self._ladder = (tempering(replicas.rungs) if scales is None else scales).to(replicas.scales)
+        self.replicas, self._free, self._scatter = replicas, respace, scatter
+        self._ladder = scales.to(replicas.scales)
 
     def tensors(self) -> dict[str, Tensor]:
         return self.replicas.tensors()
@@ -55,6 +58,8 @@ class BurnIn(Task):
         cooling = index < 3 * hot or bool(replicas.scales.max() != 1)
         if self._free and not cooling and index % hot == 0:
             self._respace()
+        if index in (2 * hot, 4 * hot):
+            replicas.tune_jumps()
         replicas.adaptation.fill_(0.3 if cooling else 0.05)
         for sweep in range(self._sweeps):
             if cooling:

@@ -104,6 +104,22 @@ class ChainStarts(Starts):
         self.replicas.place(x)
 
 
+class RecordedStarts(ChainStarts):
+    """Chains that have already run, and left `frames` (n, chains, ...) at every `spacing` sweeps. Those come first."""
+
+    def __init__(self, replicas: Replicas, frames: Tensor, spacing: int) -> None:
+        super().__init__(replicas)
+        self._frames, self._spacing, self.x = frames, spacing, frames[0].clone()
+
+    def advance(self, iteration: int) -> bool:
+        due = (iteration + 1) * self.stride
+        missing = due - len(self._frames) * self._spacing
+        for _ in range(min(missing, self.stride)):
+            self.replicas.sweep()
+        self.x.copy_(self.replicas.rung().x if missing > 0 else self._frames[(due - 1) // self._spacing])
+        return True
+
+
 class CorrectedStarts(ChainStarts):
     """Chains of a state whose true energy is slow: one more rung below the ladder, which moves by swaps alone.
 

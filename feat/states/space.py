@@ -56,7 +56,7 @@ class MolecularSpace:
         return self.to_internal(x)[:, self.periodic]
 
     def energy(self, q: Tensor) -> tuple[Tensor, Tensor]:
-        point, _ = self.potential.evaluate(self.chart.to_cartesian(q))
+        point = self.potential.point(self.chart.to_cartesian(q))
         u = point.parts.double().sum(1) / self.kt - self.chart.log_jacobian(q)
         # Only atoms on top of one another give NaN, and they repel without bound.
         return torch.where((point.outside == 0) & ~u.isnan(), u, math.inf), point.x

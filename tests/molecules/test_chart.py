@@ -5,8 +5,6 @@ import torch
 
 from feat.molecules import graph
 from feat.molecules.chart import Chart
-from feat.molecules.geometry import dihedrals
-from feat.sampling.flips import flipped
 from feat.states.space import MolecularSpace
 from tests import examples
 
@@ -49,17 +47,6 @@ def test_the_score_is_the_energys_slope(name, device):
     steps = 1e-3 * torch.eye(q.shape[1], device=device)
     slopes = (space.energy(q - steps)[0] - space.energy(q + steps)[0]) / 2e-3
     torch.testing.assert_close(space.score(q)[0].double(), slopes, atol=0.3, rtol=5e-3)
-
-
-def test_a_ring_flip_mirrors_the_chair_and_keeps_the_stereocentre():
-    molecule = examples.molecule("methylcyclohexanone")
-    (planes,), x = torch.as_tensor(graph.puckering_rings(graph.bond_graph(molecule))), examples.shaken(molecule, 4)
-    ring, other = torch.tensor([[1, 2, 3, 4], [3, 4, 5, 7]]), flipped(x, planes)
-    torch.testing.assert_close(dihedrals(other, ring), -dihedrals(x, ring))
-    torch.testing.assert_close(flipped(other, planes), x)
-    assert (examples.potential(molecule).evaluate(other)[0].outside == 0).all()
-    slopes = torch.autograd.functional.jacobian(lambda y: flipped(y, planes), x[:1].double()).view(60, 60)
-    assert float(slopes.slogdet()[1]) == pytest.approx(0, abs=1e-9)
 
 
 @pytest.mark.parametrize(

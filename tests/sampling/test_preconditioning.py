@@ -10,6 +10,7 @@ from scipy.integrate import quad
 import feat
 from feat.cli.execute import states_of
 from feat.cli.job_file import read_experiment
+from feat.core.potential import Jumps
 from feat.learning.maps import GaussianMap
 from feat.molecules import graph
 from feat.molecules.chart import Chart
@@ -33,14 +34,14 @@ def test_a_torsion_pressed_against_its_window_and_a_soft_bond(internal, device):
     supply = MolecularSupply(feat.State.from_openmm(system, positions, region=window([0, 1, 2, 3], 130, 170)), device)
     generator, potential = torch.Generator(device).manual_seed(0), supply.potential
     assert isinstance(potential, KernelPotential)  # although the structure that it was checked on lies outside
-    potential.rotors = potential.rotors[:0]
+    potential.jumps = Jumps()
     chart = Chart.plan(supply.graph, torch.as_tensor(positions, device=device)[None])
     q = chart.to_internal(torch.as_tensor(positions, device=device).expand(512, -1, -1)).clone()
     q[:, -1] = math.radians(150)
     x = chart.to_cartesian(q + 0.01 * torch.randn(q.shape, generator=generator, device=device))
     if internal:
         potential = Preconditioned(potential, chart, mean_hessian(potential, chart, x, KT, generator))
-    replicas, frames = Replicas(potential, supply.rings, x[None], torch.tensor(1 / KT), generator), []
+    replicas, frames = Replicas(potential, x[None], torch.tensor(1 / KT), generator), []
     for sweep in range(80):
         replicas.adaptation.fill_(0.4 * (sweep < 30))
         replicas.sweep()

@@ -13,7 +13,6 @@ import feat
 from feat.molecules.kernel import layout
 from feat.molecules.kernel.tables import Tables
 from feat.molecules.potential import KernelPotential
-from feat.sampling.bridges import NO_FLIPS
 from feat.sampling.replicas import Replicas
 
 CHAINS, BURN_IN, SWEEPS = 16, 60, 120
@@ -32,7 +31,7 @@ def ladder(count: int, seed: int = 0) -> tuple[float, float, float]:
     grid = torch.cartesian_prod(row, row, row) - 2.9
     starts = grid[grid.norm(dim=1).argsort()[: count + 1]].expand(len(scales), CHAINS, -1, -1)
     weights = torch.stack([scales**0, scales**0, scales], dim=1)
-    replicas = Replicas(potential, NO_FLIPS, starts, weights, generator)
+    replicas = Replicas(potential, starts, weights, generator)
     sweep = replicas.sweeper(80)
     replicas.step_sizes.fill_(0.008)
     replicas.adaptation.fill_(0.2)

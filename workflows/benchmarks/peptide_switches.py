@@ -43,7 +43,7 @@ def main() -> None:
     rounds = given.paths // chains
     starts = [spread(x, rounds).transpose(0, 1).flatten(0, 1) for x in frames]
     bridge, chart = between_molecules(a, b, starts), Chart.plan(bond_graph(a.molecule), starts[0])
-    vacuum = make_potential(a.molecule, (), bridge.potential.rotors, torch.device("cpu"))
+    vacuum = make_potential(a.molecule, (), bridge.potential.jumps, torch.device("cpu"))
     hessian = mean_hessian(vacuum, chart, starts[0], a.kt, generator)
     bridge = replace(bridge, potential=Preconditioned(bridge.potential, chart, hessian))
     schedule = torch.linspace(0, 1, given.steps + 1)

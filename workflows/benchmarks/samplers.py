@@ -25,7 +25,6 @@ from feat.models.targets import TARGETS
 from feat.models.wells import many_well_log_z
 from feat.samplers.survey import Plain
 from feat.samplers.target import FunctionTarget
-from feat.sampling.bridges import NO_FLIPS
 from feat.sampling.replicas import Replicas
 from feat.sampling.stages import tempering
 
@@ -64,9 +63,9 @@ def reference_energies(name: str) -> tuple[torch.Tensor, torch.Tensor, float]:
     rungs, spacing, stride = (3, 3.5, 8) if name == "dw4" else (1, 1.1, 8)
     grid = torch.cartesian_prod(*[torch.arange(math.ceil(count ** (1 / space))) * spacing] * space)[:count]
     starts = target.free(grid.view(1, -1)).expand(rungs, 256, -1)
-    replicas = Replicas(Plain(target), NO_FLIPS, starts, torch.tensor(1.0), generator)
+    replicas = Replicas(Plain(target), starts, torch.tensor(1.0), generator)
     replicas.step_sizes.fill_(0.01)
-    replicas.scales.copy_(tempering(rungs))
+    replicas.scales.copy_(tempering(rungs, 0.25))
     frames = []
     for sweep in range(-_BURN_IN, stride * 2 * COMPARED // 256):
         replicas.adaptation.fill_(0.2 if sweep < -_BURN_IN / 2 else 0.0)

@@ -1,4 +1,4 @@
-"""Bonded terms. Each adds `weight` times its forces to `sums` and returns this thread's share of its energy."""
+"""Bonded terms. Each returns this thread's share of its energy, and if `pushing` adds `weight` times its forces."""
 
 import math
 from typing import Any
@@ -9,7 +9,7 @@ from feat.molecules.kernel.vectors import Table, between, cross, dihedral, dot, 
 
 
 @routine
-def bonds(table: Table, state: Buffer, sums: Buffer, weight: Real) -> Real:
+def bonds(table: Table, state: Buffer, sums: Buffer, weight: Real, pushing: bool) -> Real:
     """k (r − r0)² / 2"""
     starts, atoms, values, _ = table
     energy = constant(0.0)
@@ -18,14 +18,15 @@ def bonds(table: Table, state: Buffer, sums: Buffer, weight: Real) -> Real:
         r = math.sqrt(dot(d, d))
         stretch = r - values[row, 0]
         energy += 0.5 * values[row, 1] * stretch * stretch
-        pull = weight * values[row, 1] * stretch / r
-        push(sums, atoms[row, 0], pull, d)
-        push(sums, atoms[row, 1], -pull, d)
+        if pushing:
+            pull = weight * values[row, 1] * stretch / r
+            push(sums, atoms[row, 0], pull, d)
+            push(sums, atoms[row, 1], -pull, d)
     return energy
 
 
 @routine
-def angles(table: Table, state: Buffer, sums: Buffer, weight: Real) -> Real:
+def angles(table: Table, state: Buffer, sums: Buffer, weight: Real, pushing: bool) -> Real:
     """k (θ − θ0)² / 2, also where θ is near π."""
     starts, atoms, values, _ = table
     energy = constant(0.0)
@@ -35,12 +36,13 @@ def angles(table: Table, state: Buffer, sums: Buffer, weight: Real) -> Real:
         area = math.sqrt(dot(normal, normal) + 1e-18)
         bend = atan2(area, dot(a, b)) - values[row, 0]
         energy += 0.5 * values[row, 1] * bend * bend
-        a2, b2 = dot(a, a), dot(b, b)
-        torque = weight * values[row, 1] * bend / (area * a2 * b2)
-        on_a, on_b = scaled(b2, cross(normal, a)), scaled(a2, cross(b, normal))
-        push(sums, atoms[row, 0], torque, on_a)
-        push(sums, atoms[row, 2], torque, on_b)
-        push(sums, atoms[row, 1], constant(-1.0), mix(torque, on_a, torque, on_b))
+        if pushing:
+            a2, b2 = dot(a, a), dot(b, b)
+            torque = weight * values[row, 1] * bend / (area * a2 * b2)
+            on_a, on_b = scaled(b2, cross(normal, a)), scaled(a2, cross(b, normal))
+            push(sums, atoms[row, 0], torque, on_a)
+            push(sums, atoms[row, 2], torque, on_b)
+            push(sums, atoms[row, 1], constant(-1.0), mix(torque, on_a, torque, on_b))
     return energy
 
 
@@ -53,19 +55,20 @@ def off_middle(table: Table, state: Buffer, row: int) -> tuple[Real, Any]:
 
 
 @routine
-def impropers(table: Table, state: Buffer, sums: Buffer, weight: Real) -> Real:
+def impropers(table: Table, state: Buffer, sums: Buffer, weight: Real, pushing: bool) -> Real:
     """k (θ − θ0)², the shorter way round."""
     starts, atoms, values, _ = table
     energy = constant(0.0)
     for row in share(starts[IMPROPER], starts[IMPROPER + 1]):
         turn, geometry = off_middle(table, state, row)
         energy += values[row, 2] * turn * turn
-        twist(sums, 0, atoms, row, 0, 2.0 * weight * values[row, 2] * turn, geometry)
+        if pushing:
+            twist(sums, 0, atoms, row, 0, 2.0 * weight * values[row, 2] * turn, geometry)
     return energy
 
 
 @routine
-def torsions(table: Table, state: Buffer, sums: Buffer, base: int, weight: Real) -> Real:
+def torsions(table: Table, state: Buffer, sums: Buffer, base: int, weight: Real, pushing: bool) -> Real:
     """A Fourier series in θ, which holds all periodic and Ryckaert-Bellemans terms on four atoms."""
     starts, atoms, values, _ = table
     energy = constant(0.0)
@@ -78,7 +81,8 @@ def torsions(table: Table, state: Buffer, sums: Buffer, base: int, weight: Real)
             energy += a * cos_k + b * sin_k
             slope += order * (b * cos_k - a * sin_k)
             cos_k, sin_k, order = cos_k * c - sin_k * s, sin_k * c + cos_k * s, order + 1.0
-        twist(sums, base, atoms, row, 0, weight * slope, geometry)
+        if pushing:
+            twist(sums, base, atoms, row, 0, weight * slope, geometry)
     return energy
 
 
@@ -92,7 +96,7 @@ def cell(c: Real, s: Real, size: Real) -> tuple[Real, Real]:
 
 
 @routine
-def cmaps(table: Table, state: Buffer, sums: Buffer, base: int, weight: Real) -> Real:
+def cmaps(table: Table, state: Buffer, sums: Buffer, base: int, weight: Real, pushing: bool) -> Real:
     """A bicubic patch in two torsions; `grid` holds 16 coefficients per cell."""
     starts, atoms, _, grid = table
     energy = constant(0.0)
@@ -110,7 +114,8 @@ def cmaps(table: Table, state: Buffer, sums: Buffer, base: int, weight: Real) ->
                 line = line * v + lookup(grid, atoms[row, 8] + 4 * p + q, patch)
             de_du, de_dv, e = de_du * u + e, de_dv * u + slope, e * u + line
         energy += e
-        per_radian = weight * size * 0.15915494309189535  # 1/2π
-        twist(sums, base, atoms, row, 0, per_radian * de_du, first)
-        twist(sums, base, atoms, row, 4, per_radian * de_dv, second)
+        if pushing:
+            per_radian = weight * size * 0.15915494309189535  # 1/2π
+            twist(sums, base, atoms, row, 0, per_radian * de_du, first)
+            twist(sums, base, atoms, row, 4, per_radian * de_dv, second)
     return energy

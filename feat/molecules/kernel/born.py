@@ -29,10 +29,13 @@ def _add(
     tables: Tables, atoms: np.ndarray, tanh: Any, solvent: tuple[float, ...], surface: float, coulomb: float, neck: bool
 ) -> None:
     """atoms: columns of charge, offset radius, scaled radius, radius. solvent: ε solute, ε solvent, κ."""
-    if tables.rows[layout.SOLVENT]:
+    if tables.solvated:
         raise UnsupportedForce("a second implicit solvent")
     charge, radius = atoms[:, 0], atoms[:, 3]
     tables.pairs[:, :, 3] = coulomb * np.outer(charge, charge)
+    offset, scaled = atoms[:, 1, None], np.abs(atoms[:, 2])
+    reach = np.maximum(offset + scaled, scaled / math.sqrt(layout.FAR))
+    tables.pairs[:, :, 8] = np.maximum(reach, reach.T) ** 2
     own = [0.5 * coulomb * charge**2, *atoms[:, 1:].T, surface * (radius + _PROBE) ** 2 * radius**6]
     for values in np.column_stack([*own, np.broadcast_to(0.0 if tanh is None else tanh, (len(atoms), 3))]):
         tables.add(layout.BORN, (), values)

@@ -13,23 +13,24 @@ from torch import Tensor
 from feat.core.threads import fair_share
 from feat.molecules.kernel import tree
 from feat.molecules.kernel.caching import cached
-from feat.molecules.kernel.lanes import LANES, load
-from feat.molecules.kernel.layout import OUTSIDE, PAIR, SOLVENT, STATE_SLOTS, SUM_SLOTS
-from feat.molecules.kernel.moves import advance, turn
+from feat.molecules.kernel.jumps import jump
+from feat.molecules.kernel.lanes import LANES
+from feat.molecules.kernel.layout import BORN, CACHE_SLOTS, OUTSIDE, PAIR, SOLVENT, STATE_SLOTS, SUM_SLOTS
+from feat.molecules.kernel.moves import advance
 
 _WORK_PER_THREAD = 30_000  # terms × blocks × steps below which handing over to a thread costs more than it saves
 
 
 @cached(njit, nogil=True, error_model="numpy")
 def _blocks(
-    first: int, last: int, starts: Any, atoms: Any, values: Any, grid: Any, rotors: Any,
-    x: Any, v: Any, controls: Any, turns: Any, steps: int, x_out: Any, v_out: Any, parts: Any,
+    first: int, last: int, starts: Any, atoms: Any, values: Any, grid: Any, rotors: Any, flips: Any,
+    x: Any, v: Any, controls: Any, jumps: Any, steps: int, x_out: Any, v_out: Any, parts: Any,
 ) -> None:  # fmt: skip
     count, width = x.shape
     n = width // 3
-    slopes = 2 * (starts[PAIR + 1] - starts[PAIR]) * (starts[SOLVENT + 1] - starts[SOLVENT])
+    cached = CACHE_SLOTS * (starts[BORN] - starts[PAIR]) * (starts[SOLVENT + 1] - starts[SOLVENT])
     sizes = STATE_SLOTS * n, SUM_SLOTS * n + OUTSIDE + 1, controls.shape[1]
-    memory = np.empty((sizes[0] + sizes[1] + sizes[2] + slopes + 1) * LANES, np.float32)
+    memory = np.empty((sizes[0] + sizes[1] + sizes[2] + cached + 1) * LANES, np.float32)
     state = memory[(-np.int64(memory.ctypes.data) % 64) // 4 :]  # aligned to a cache line
     sums = state[sizes[0] * LANES :]
     knobs = sums[sizes[1] * LANES :]
@@ -39,18 +40,19 @@ def _blocks(
             replica = min(block * LANES + lane, count - 1)
             for slot in range(width):
                 state[slot * LANES + lane] = x[replica, slot]
-            for slot in range(width if steps else 0):
+            for slot in range(width if steps > 0 else 0):
                 state[(width + slot) * LANES + lane] = v[replica, slot]
             for slot in range(sizes[2]):
                 knobs[slot * LANES + lane] = controls[replica, slot]
-        for k in range(len(turns)):
-            turn(n, state, rotors[turns[k]], load(knobs, 4 + 2 * k), load(knobs, 5 + 2 * k))
-        weights_and_step = load(knobs, 0), load(knobs, 1), load(knobs, 2), load(knobs, 3)
-        advance((starts, atoms, values, grid), n, state, sums, cache, weights_and_step, steps)
+        if len(jumps):
+            jump((starts, atoms, values, grid), rotors, flips, n, state, sums, cache, knobs, jumps)
+        else:
+            advance((starts, atoms, values, grid), n, state, sums, cache, knobs, steps)
         for lane in range(min(LANES, count - block * LANES)):
             replica = block * LANES + lane
             for slot in range(width):
                 x_out[replica, slot] = state[slot * LANES + lane]
+            for slot in range(width if steps >= 0 else 0):
                 at = (width + slot) * LANES + lane
                 v_out[replica, slot] = state[at] if steps else sums[slot * LANES + lane] + sums[at]
             for part in range(OUTSIDE + 1):
@@ -102,4 +104,4 @@ class Launcher:
     def __call__(self, inputs: list[Tensor], steps: int, outputs: list[Tensor]) -> None:
         arguments = (*self._arrays, *(t.numpy() for t in inputs), steps, *(t.numpy() for t in outputs))
         blocks = -(-len(inputs[0]) // LANES)
-        _spread(_blocks, blocks, len(self._arrays[1]) * blocks * (steps + 1), arguments)
+        _spread(_blocks, blocks, len(self._arrays[1]) * blocks * (abs(steps) // 2 + len(inputs[3]) + 1), arguments)

@@ -15,9 +15,9 @@ import torch
 from numba import config, cuda, float32, int64
 from torch import Tensor
 
-from feat.molecules.kernel import lanes, moves, tree
+from feat.molecules.kernel import jumps, lanes, moves, tree
 from feat.molecules.kernel.caching import cached
-from feat.molecules.kernel.layout import OUTSIDE, PAIR, SOLVENT, STATE_SLOTS, SUM_SLOTS
+from feat.molecules.kernel.layout import BORN, CACHE_SLOTS, OUTSIDE, PAIR, SOLVENT, STATE_SLOTS, SUM_SLOTS
 
 _SCALE = np.float32(2.0**28)
 _LIMIT = np.float32(2.0**24)  # of one contribution, so that 2048 of them cannot overflow
@@ -58,6 +58,7 @@ _PRIMITIVES: dict[str, Any] = {
     "barrier": _barrier,
     "constant": lambda value: np.float32(value),
     "if_less": lambda a, b, then, otherwise: then if a < b else otherwise,
+    "any_less": lambda a, b: a < b,
     "floor": lambda x: np.float32(math.floor(x)),
     "lookup": lambda table, offset, index: table[offset + np.int32(index)],
     "exp": lambda x: math.exp(x),
@@ -81,14 +82,14 @@ def _retarget(original: Any) -> Any:
     return _bound[original]
 
 
-_turn, _advance, _place_one, _pull_one = map(_retarget, (moves.turn, moves.advance, tree.place, tree.pull))
+_jump, _advance, _place_one, _pull_one = map(_retarget, (jumps.jump, moves.advance, tree.place, tree.pull))
 _total, _my_share = _bound[lanes.total], _bound[lanes.share]
 
 
 @_kernel
 def _replicas(
-    starts: Any, atoms: Any, values: Any, grid: Any, rotors: Any,
-    x: Any, v: Any, controls: Any, turns: Any, steps: int, x_out: Any, v_out: Any, parts: Any, slopes: Any,
+    starts: Any, atoms: Any, values: Any, grid: Any, rotors: Any, flips: Any,
+    x: Any, v: Any, controls: Any, chosen: Any, steps: int, x_out: Any, v_out: Any, parts: Any, cache: Any,
 ) -> None:  # fmt: skip
     replica, width = cuda.blockIdx.x, x.shape[1]
     n = width // 3
@@ -99,10 +100,10 @@ def _replicas(
         state[slot] = x[replica, slot]
         state[width + slot] = v[replica, slot]
     cuda.syncthreads()
-    for k in range(len(turns)):
-        _turn(n, state, rotors[turns[k]], knobs[4 + 2 * k], knobs[5 + 2 * k])
-    weights_and_step = knobs[0], knobs[1], knobs[2], knobs[3]
-    _advance((starts, atoms, values, grid), n, state, sums, slopes[replica], weights_and_step, steps)
+    if len(chosen):
+        _jump((starts, atoms, values, grid), rotors, flips, n, state, sums, cache[replica], knobs, chosen)
+    else:
+        _advance((starts, atoms, values, grid), n, state, sums, cache[replica], knobs, steps)
     for slot in _my_share(0, width):
         x_out[replica, slot] = state[slot]
         v_out[replica, slot] = state[width + slot] if steps else _total(sums, slot) + _total(sums, width + slot)
@@ -150,13 +151,13 @@ class Launcher:
     def __init__(self, arrays: list[Tensor]) -> None:
         self._arrays = arrays
         starts = arrays[0].tolist()
-        pairs = starts[PAIR + 1] - starts[PAIR]
-        self._slopes = max(1, 2 * pairs * (starts[SOLVENT + 1] - starts[SOLVENT]))
+        pairs = starts[BORN] - starts[PAIR]
+        self._cached = max(1, CACHE_SLOTS * pairs * (starts[SOLVENT + 1] - starts[SOLVENT]))
         self._threads = _WARP * min(8, 1 + pairs // 256)
 
     def __call__(self, inputs: list[Tensor], steps: int, outputs: list[Tensor]) -> None:
         x = inputs[0]
         n = x.shape[1] // 3
         shared_bytes = 8 * (SUM_SLOTS * n + OUTSIDE + 1) + 4 * STATE_SLOTS * n
-        arguments: list[Tensor | int] = [*self._arrays, *inputs, steps, *outputs, x.new_empty(len(x), self._slopes)]
+        arguments: list[Tensor | int] = [*self._arrays, *inputs, steps, *outputs, x.new_empty(len(x), self._cached)]
         _launch(_replicas, len(x), self._threads, arguments, shared_bytes)

@@ -100,6 +100,18 @@ def if_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def any_less(typing: Any, a: Any, b: Any) -> Any:
+    """Whether a < b in any lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        a, b = (_spread(context, builder, *pair) for pair in zip(values, signature.args, strict=True))
+        mask = builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+    return types.boolean(a, b), emit
+
+
+@intrinsic
 def constant(typing: Any, value: Any) -> Any:
     """The same number for every replica."""
     return lanes(value), lambda context, builder, signature, values: _spread(context, builder, values[0], value)

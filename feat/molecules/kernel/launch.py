@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from feat.core import clock
+from feat.core.potential import Jumps, Point
 from feat.molecules.kernel.layout import OUTSIDE
 from feat.molecules.kernel.tables import Tables
 
@@ -29,28 +30,26 @@ def cuda_problem() -> str | None:
 
 
 class Kernel:
-    """A force field with its windows, and its rotors as rows (axis start, axis end, a flag for each moving atom)."""
+    """A force field with its windows and its jumps."""
 
-    def __init__(self, tables: Tables, rotors: np.ndarray, device: torch.device) -> None:
-        arrays = [torch.as_tensor(array, device=device) for array in (*tables.pack(), rotors.astype(np.int32))]
-        self._launch = backend(device).Launcher(arrays)
-        self._no_turns = torch.zeros(0, dtype=torch.int64, device=device)
+    def __init__(self, tables: Tables, jumps: Jumps, device: torch.device) -> None:
+        arrays = (*tables.pack(), *(table.astype(np.int32) for table in jumps))
+        self._launch = backend(device).Launcher([torch.as_tensor(array, device=device) for array in arrays])
+        self._no_jumps = torch.zeros(0, 2, dtype=torch.int64, device=device)
 
     def run(
-        self, x: Tensor, controls: Tensor, v: Tensor | None = None, steps: int = 0, turns: Tensor | None = None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Turn the rotors numbered `turns`, then take `steps` leapfrog steps from velocities `v`.
+        self, x: Tensor, knobs: Tensor, steps: int, v: Tensor | None = None, jumps: Tensor | None = None
+    ) -> tuple[Point, Tensor]:
+        """Take `steps` leapfrog steps from velocities `v`, or offer the numbered `jumps`.
 
-        x, v: (replicas, atoms, 3), float32. `controls` has a row for each replica: a weight for each part of the
-        energy, the step size, then the cosine and sine of each turn. Returns the new positions; the new velocities,
-        or with no steps the weighted forces, to which any step size but zero adds the windows' cushion; and
-        (replicas, 4): the energy's parts in kJ/mol, and the distance outside the windows.
+        x, v: (replicas, atoms, 3), float32. `knobs` has a row for each replica, as `layout` describes. Returns the new
+        point, with parts in kJ/mol; and the new velocities, or with no steps the weighted forces, to which any step
+        size but zero adds the windows' cushion.
         """
         clock.check()
         flat = x.reshape(len(x), -1).contiguous()
-        outputs = [torch.empty_like(flat), torch.empty_like(flat), flat.new_empty(len(x), OUTSIDE + 1)]
+        moved, pushed, parts = torch.empty_like(flat), torch.empty_like(flat), flat.new_empty(len(x), OUTSIDE + 1)
         velocities = flat if v is None else v.reshape(flat.shape).contiguous()
-        self._launch(
-            [flat, velocities, controls.contiguous(), self._no_turns if turns is None else turns], steps, outputs
-        )
-        return outputs[0].view(x.shape), outputs[1].view(x.shape), outputs[2]
+        inputs = [flat, velocities, knobs.contiguous(), self._no_jumps if jumps is None else jumps]
+        self._launch(inputs, steps, [moved, pushed, parts])
+        return Point(moved.view(x.shape), parts[:, :OUTSIDE], parts[:, OUTSIDE]), pushed.view(x.shape)

@@ -7,22 +7,32 @@ ANGLE = 1  # i j k | angle, k
 IMPROPER = 2  # i j k l | cos, sin of the rest angle, k:  k (θ − θ0)²
 TORSION = 3  # i j k l order | c0, then cos and sin coefficients of orders 1 to 6
 CMAP = 4  # i j k l, i j k l, offset into `grid`, size |
-PAIR = 5  # i j | c12, c6, Coulomb product, GB product, neck (d0, m0) of i from j, and of j from i
-BORN = 6  # one row per atom | GB self product, offset radius, scaled radius, radius, surface factor, α, β, γ
-SOLVENT = 7  # has tanh, has neck | 1/ε solute, 1/ε solvent, κ, neck cutoff
-WINDOW = 8  # i j k l | cos, sin of the middle, the half width
-DISTANCE = 9  # i j | the middle of the window, its half width
-KINDS = 10
+PAIR = 5  # i j | c12, c6, Coulomb product, GB product, neck (d0, m0) of i from j, and of j from i, the least far r²
+EXCLUDED = 6  # the same, for pairs that only the solvent couples
+BORN = 7  # one row per atom | GB self product, offset radius, scaled radius, radius, surface factor, α, β, γ
+SOLVENT = 8  # has tanh, has neck | 1/ε solute, 1/ε solvent, κ, neck cutoff
+WINDOW = 9  # i j k l | cos, sin of the middle, the half width
+DISTANCE = 10  # i j | the middle of the window, its half width
+KINDS = 11
 ATOM_COLUMNS = 10
 VALUE_COLUMNS = 13
 MAX_ORDER = 6
+FAR = 0.2  # the most (scaled radius / r)² of a far pair, whose Born integrals come from a series
 
 # The energy comes in parts, which replicas weight differently. The last "part" is how far outside its windows a
 # replica lies: zero inside. Only trajectories feel a force from it.
-BOND_PART, ANGLE_PART, SOFT_PART, OUTSIDE = range(4)
-PARTS = 3
+BOND_PART, ANGLE_PART, SOFT_PART, SOLVENT_PART, OUTSIDE = range(5)
+PARTS = 4
 
-# For n atoms, `state` has slots for positions (3n), velocities (3n), Born radii (n) and their derivatives (n).
+# For n atoms, `state` has slots for positions (3n), velocities (3n), inverse Born radii (n) and their slopes (n).
 # `sums` has slots for stiff forces (3n), soft forces (3n), Born integrals (n), dE/dB (n), then the energy's parts.
+# `cache` has slots for each pair of atoms in a solvent.
 STATE_SLOTS = 8
 SUM_SLOTS = 8
+CACHE_SLOTS = 3
+
+# A replica's `knobs` are a weight for each part, then the step size. For jumps they go on with the parts of its
+# energy, and then for each jump the cosine and sine of two turns and the rise in energy that it may have.
+STEP, KEPT, JUMPS, JUMP_KNOBS = PARTS, PARTS + 1, 2 * PARTS + 2, 5
+
+ENERGIES_ONLY = -1  # in place of a number of steps

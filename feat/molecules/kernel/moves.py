@@ -1,60 +1,49 @@
-"""What the kernel does to a replica: turn bonds, follow a trajectory, and evaluate the end point."""
-
-import math
-from typing import Any
+"""Follows a replica's trajectory, and evaluates its end point."""
 
 from feat.molecules.kernel.bonded import angles, bonds, cmaps, impropers, torsions
-from feat.molecules.kernel.lanes import Buffer, Real, add, barrier, clear, constant, load, routine, share, store, total
-from feat.molecules.kernel.layout import ANGLE_PART, BOND_PART, OUTSIDE, SOFT_PART
+from feat.molecules.kernel.lanes import Buffer, add, barrier, clear, constant, load, routine, share, store, total
+from feat.molecules.kernel.layout import ANGLE_PART, BOND_PART, OUTSIDE, SOFT_PART, SOLVENT, SOLVENT_PART, STEP
 from feat.molecules.kernel.nonbonded import pairs
-from feat.molecules.kernel.vectors import Table, between, cross, dot, mix, scaled
+from feat.molecules.kernel.solvent import solvation
+from feat.molecules.kernel.vectors import Table
 from feat.molecules.kernel.windows import bounce, outside
 
-INNER_STEPS = 2  # steps of the stiff forces to one of the soft
+SOFT_STRIDE = 2  # steps of the stiff forces to one of the soft
+SOLVENT_STRIDE = 4  # and to one of the solvent, which costs the most, where that divides the trajectory
 
 
 @routine
-def turn(n: int, state: Buffer, rotor: Any, c: Real, s: Real) -> None:
-    """Rotate about the bond rotor[0] → rotor[1] the atoms i that have rotor[2 + i] set, by the angle with cosine c."""
-    axis = between(state, rotor[0], rotor[1])
-    axis = scaled(1.0 / math.sqrt(dot(axis, axis)), axis)
-    for i in share(0, n):
-        if rotor[2 + i]:
-            d = between(state, rotor[1], i)
-            shift = mix(s, cross(axis, d), 1.0 - c, cross(axis, cross(axis, d)))
-            store(state, 3 * i, load(state, 3 * i) + shift[0])
-            store(state, 3 * i + 1, load(state, 3 * i + 1) + shift[1])
-            store(state, 3 * i + 2, load(state, 3 * i + 2) + shift[2])
-    barrier()
+def advance(table: Table, n: int, state: Buffer, sums: Buffer, cache: Buffer, knobs: Buffer, steps: int) -> None:
+    """Take an even number of multiple-time-step leapfrog steps with unit masses, under the weighted energy.
 
-
-@routine
-def advance(table: Table, n: int, state: Buffer, sums: Buffer, slopes: Buffer, controls: Any, steps: int) -> None:
-    """Take `steps` multiple-time-step leapfrog steps with unit masses, under the weighted sum of the energy's parts.
-
-    `controls` is (the three weights, the step size). On return `sums` holds the forces and the parts at the end.
+    On return `sums` holds the parts at the end. With no steps it holds the forces too, unless `ENERGIES_ONLY`.
     """
-    on_bonds, on_angles, on_soft, step = controls
-    last = steps * INNER_STEPS
-    bond, angle, soft = constant(0.0), constant(0.0), constant(0.0)
+    starts, step, pushing, last = table[0], load(knobs, STEP), steps >= 0, max(steps, 0)
+    on_bonds, on_angles, on_soft = load(knobs, BOND_PART), load(knobs, ANGLE_PART), load(knobs, SOFT_PART)
+    stride = 1 if not last else SOFT_STRIDE if last % SOLVENT_STRIDE else SOLVENT_STRIDE
+    on_solvent = constant(stride) * load(knobs, SOLVENT_PART)
+    bond, angle, soft, solvent = constant(0.0), constant(0.0), constant(0.0), constant(0.0)
     for k in range(last + 1):
-        outer = k % INNER_STEPS == 0
-        for slot in share(0, 8 * n + OUTSIDE + 1 if outer else 3 * n):
+        outer, wet = k % SOFT_STRIDE == 0, k % stride == 0 and starts[SOLVENT + 1] > starts[SOLVENT]
+        for slot in share(0 if pushing else 6 * n, 8 * n + OUTSIDE + 1 if outer else 3 * n):
             clear(sums, slot)
         barrier()
-        bond = bonds(table, state, sums, on_bonds) + impropers(table, state, sums, on_bonds)
-        angle = angles(table, state, sums, on_angles)
+        bond = bonds(table, state, sums, on_bonds, pushing) + impropers(table, state, sums, on_bonds, pushing)
+        angle = angles(table, state, sums, on_angles, pushing)
         if outer:
-            soft = torsions(table, state, sums, n, on_soft) + cmaps(table, state, sums, n, on_soft)
-            soft += pairs(table, n, state, sums, slopes, on_soft)
-            bounce(table, state, sums, n, step)
+            soft = torsions(table, state, sums, n, on_soft, pushing) + cmaps(table, state, sums, n, on_soft, pushing)
+            soft += pairs(table, state, sums, n, on_soft, pushing)
+            if pushing:
+                bounce(table, state, sums, n, step)
+        if wet:
+            solvent = solvation(table, n, state, sums, cache, on_solvent, pushing)
         barrier()
         if last > 0:
             kick = 0.5 * step if k == 0 or k == last else step
             for slot in share(0, 3 * n):
                 force = total(sums, slot)
                 if outer:
-                    force += constant(INNER_STEPS) * total(sums, 3 * n + slot)
+                    force += constant(SOFT_STRIDE) * total(sums, 3 * n + slot)
                 velocity = load(state, 3 * n + slot) + kick * force
                 store(state, 3 * n + slot, velocity)
                 if k < last:
@@ -63,5 +52,6 @@ def advance(table: Table, n: int, state: Buffer, sums: Buffer, slopes: Buffer, c
     add(sums, 8 * n + BOND_PART, bond)
     add(sums, 8 * n + ANGLE_PART, angle)
     add(sums, 8 * n + SOFT_PART, soft)
+    add(sums, 8 * n + SOLVENT_PART, solvent)
     add(sums, 8 * n + OUTSIDE, outside(table, state))
     barrier()

@@ -25,7 +25,7 @@ class Tables:
         self.n = n
         self.rows: dict[int, list[tuple[Sequence[int], Sequence[float]]]] = {kind: [] for kind in range(layout.KINDS)}
         self.series: dict[tuple[int, ...], np.ndarray] = {}
-        self.pairs = np.zeros((n, n, 8))  # read at i < j
+        self.pairs = np.zeros((n, n, 9))  # read at i < j
         self.grid: list[float] = []
 
     def add(self, kind: int, atoms: Sequence[int], values: Sequence[float]) -> None:
@@ -48,6 +48,20 @@ class Tables:
         else:
             self.add(layout.WINDOW, atoms, (math.cos(middle), math.sin(middle), half_width))
 
+    @property
+    def solvated(self) -> bool:
+        return bool(self.rows[layout.SOLVENT])
+
+    def is_dry_form_of(self, other: "Tables") -> bool:
+        """Whether a solvent is all that `other` adds to these terms."""
+
+        def dry(tables: Tables) -> list[np.ndarray]:
+            starts, atoms, values, grid = tables.pack()
+            bonded, paired = starts[layout.PAIR], starts[layout.EXCLUDED]
+            return [starts[: layout.EXCLUDED + 1], atoms[:paired], values[:bonded], values[bonded:paired, :3], grid]
+
+        return other.solvated and not self.solvated and all(map(np.array_equal, dry(self), dry(other)))
+
     def pack(self) -> tuple[np.ndarray, ...]:
         """(starts, atoms, values, grid)"""
         rows = dict(self.rows)
@@ -57,10 +71,11 @@ class Tables:
             if series.any()
         ]
         i, j = np.triu_indices(self.n, 1)
-        active = self.pairs[i, j].any(axis=1) | bool(rows[layout.SOLVENT])
         # By diagonals, so that terms which run at the same time seldom add to the same atom.
-        order = np.flatnonzero(active)[np.argsort((j - i)[active], kind="stable")]
-        rows[layout.PAIR] = [((a, b), self.pairs[a, b]) for a, b in zip(i[order], j[order], strict=True)]
+        order = np.argsort(j - i, kind="stable")
+        active = self.pairs[i[order], j[order], :3].any(axis=1)
+        for kind, chosen in ((layout.PAIR, active), (layout.EXCLUDED, ~active & self.solvated)):
+            rows[kind] = [((a, b), self.pairs[a, b]) for a, b in zip(i[order[chosen]], j[order[chosen]], strict=True)]
         starts = np.cumsum([0] + [len(rows[kind]) for kind in range(layout.KINDS)], dtype=np.int32)
         atoms = np.zeros((max(1, starts[-1]), layout.ATOM_COLUMNS), np.int32)
         values = np.zeros((len(atoms), layout.VALUE_COLUMNS), np.float32)

@@ -108,7 +108,7 @@ def true_energy(state: State, device: str = "auto") -> inputs.Function:
 
 def energy_of(supply: MolecularSupply) -> inputs.Function:
     def energy(x: Tensor) -> Tensor:
-        point, _ = supply.potential.evaluate(torch.as_tensor(x).to(supply.device, torch.float32).contiguous())
+        point = supply.potential.point(torch.as_tensor(x).to(supply.device, torch.float32).contiguous())
         u = point.parts.double().sum(1) / supply.state.kt
         return torch.where((point.outside == 0) & ~u.isnan(), u, torch.inf).cpu()
 

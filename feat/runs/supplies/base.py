@@ -53,6 +53,11 @@ class Supply(ABC):
         """Starts for a route that has learned nothing from the samples."""
         return self.held_out(stages, key, 0, generator)
 
+    @property
+    def mixing(self) -> float:
+        """The sweeps that its chains should need to agree, if it has any."""
+        return 0.0
+
     def findings(self) -> dict[str, Any]:
         """The attributes that sampling has set, which a copy in another process must hand back."""
         return {"pilot": self.pilot}

@@ -8,7 +8,7 @@ from torch import Tensor
 from feat.core.task import derive_seed
 from feat.runs.stages import Stages
 from feat.runs.supplies.base import Supply
-from feat.sampling.bridges import NO_FLIPS, Functions
+from feat.sampling.bridges import Functions
 from feat.sampling.replicas import Replicas
 from feat.sampling.stages import BurnIn, Production
 from feat.sampling.starts import ChainStarts, DrawnStarts, Starts, StoredStarts
@@ -66,9 +66,9 @@ class ModelSupply(_Functional):
     def _equilibrated(self, stages: Stages, key: str, level: int, chains: int, generator: torch.Generator) -> Replicas:
         starts = self.state.samples.to(self.device).expand(1, chains, -1)
         potential = Functions([self._space], self.device)
-        replicas = Replicas(potential, NO_FLIPS, starts, torch.ones(()), generator)
+        replicas = Replicas(potential, starts, torch.ones(()), generator)
         replicas.step_sizes.fill_(_MODEL_STEP)
-        burn_in = BurnIn(replicas, _MODEL_SWEEPS * 3**level)
+        burn_in = BurnIn(replicas, _MODEL_SWEEPS * 3**level, torch.ones(1))
         replicas.rushed = stages.complete(key, "sampling (burn-in)", burn_in, share=0.2)
         return replicas
 

@@ -51,7 +51,7 @@ class GuidedSupply(MolecularSupply):
             (point, forces), (energy, true_forces) = self.potential.evaluate(x), self._true(x, forces=True)
             gap = energy - point.parts.double().sum(1)
             molecule = tuned(self.state.molecule, self.graph, x, gap - gap.mean(), true_forces - forces)
-            self.potential = make_potential(molecule, self.windows, self.rotors, self.device)
+            self.potential = make_potential(molecule, self.windows, self.jumps, self.device)
 
     def held_out(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Starts:
         chains = super().held_out(stages, key, level, generator)

@@ -19,13 +19,12 @@ from feat.sampling.convergence import disagreement, torsion_moments
 from feat.sampling.preconditioning import Preconditioned, mean_hessian
 from feat.sampling.replicas import Replicas
 from feat.sampling.stages import BurnIn, Production
-from feat.sampling.starts import ChainStarts, Starts
+from feat.sampling.starts import ChainStarts, RecordedStarts, Starts
 from feat.states import slips
 from feat.states.space import MolecularSpace, Space
 from feat.states.state import MolecularState
 
 _TRAJECTORY_FRAMES = 4096  # the most of a user's trajectory that are trained on
-_CONFINED_RUNG = 0.85  # the scale of one rung over that of the one below
 _CONFINED_STRIDE = 10  # sweeps between paths, which are slow there and too seldom good to move a chain
 
 
@@ -37,11 +36,11 @@ class MolecularSupply(Supply):
     def __init__(self, state: MolecularState, device: torch.device) -> None:
         super().__init__(device)
         self.state, self.graph = state, graph.bond_graph(state.molecule)
-        self.rotors, self.rings = graph.free_rotors(self.graph, state.region), graph.puckering_rings(self.graph)
+        self.jumps = graph.jumps(self.graph, state.molecule.positions, state.region)
+        self.rings = graph.ring_sizes(self.graph)
         self.windows = [*state.region, *graph.configuration(self.graph, state.molecule.positions)]
-        self.potential = make_potential(state.molecule, self.windows, self.rotors, device)
-        self.flips = graph.flips(self.graph, state.molecule.positions)
-        self.largest_ring = graph.largest_ring(self.graph, self.rings)
+        self.potential = make_potential(state.molecule, self.windows, self.jumps, device)
+        self.largest_ring = max(self.rings, default=0)
         self.confined = graph.confined(self.graph, state.region)
         self.metric: tuple[Chart, Tensor] | None = None  # what preconditions a confined state's trajectories
         self.disagreement = 1.0  # between the first level's chains
@@ -55,7 +54,7 @@ class MolecularSupply(Supply):
             self._take_trajectory(torch.as_tensor(state.frames, dtype=torch.float32, device=device))
 
     def _take_trajectory(self, frames: Tensor) -> None:
-        inside = in_batches(lambda x: self.potential.evaluate(x)[0].outside, frames) == 0
+        inside = in_batches(lambda x: self.potential.point(x).outside, frames) == 0
         if lost := int((~inside).sum()):
             self._remarks.append(
                 f"{lost:,} of the trajectory's {len(frames):,} frames lie outside the state's region, or have another "
@@ -67,34 +66,37 @@ class MolecularSupply(Supply):
             self._remarks.append("The trajectory has too few frames of this state to be of use.")
 
     def plan(self, level: int = 0) -> Sampling:
-        return Sampling.of(self.rotors, self.rings, level, self.confined)
+        return Sampling.of(self.jumps.rotors, self.rings, level, self.confined)
 
     def _burnt_in(self, stages: Stages, key: str, plan: Sampling, chains: int, generator: torch.Generator) -> Replicas:
         starts = torch.as_tensor(self.state.molecule.positions, device=self.device).expand(plan.rungs, chains, -1, -1)
         potential = Preconditioned(self.potential, *self.metric) if self.metric else self.potential
-        replicas = Replicas(potential, self.flips, starts, torch.tensor(1 / self.state.kt), generator)
-        scales = _CONFINED_RUNG ** torch.arange(plan.rungs) if plan.confined else None
-        burn_in = BurnIn(replicas, plan.burn_in, scales, plan.scatter)
+        replicas = Replicas(potential, starts, torch.tensor(1 / self.state.kt), generator, plan.steps)
+        burn_in = BurnIn(replicas, plan.burn_in, plan.scales, plan.scatter, respace=not plan.confined)
         replicas.rushed = stages.complete(key, "sampling (burn-in)", burn_in, share=0.2)
         return replicas
 
     def equilibrated(self, stages: Stages, key: str, level: int, chains: int, generator: torch.Generator) -> Replicas:
         plan = self.plan(level)
         if plan.confined and self.metric is None:
-            x = self._burnt_in(stages, "metric", Sampling(1, 100, 0, confined=True), 16, generator).rung().x
+            x = self._burnt_in(stages, "metric", Sampling(1, 1.0, 100, 0, confined=True), 16, generator).rung().x
             chart, seeded = Chart.plan(self.graph, x), generator.manual_seed(derive_seed(stages.seed, "metric"))
             self.metric = chart, mean_hessian(self.potential, chart, x, self.state.kt, seeded)
         return self._burnt_in(stages, key, plan, chains, generator)
 
     def sampled(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Tensor:
-        chains, sweeps = self.breadth.training_chains, self.plan(level).production
+        chains = self.breadth.training_chains if self.confined else self.breadth.free_chains
+        sweeps = self.plan(level).production
         replicas = self.equilibrated(stages, f"{key}-burn-in", level, chains, generator)
         stride = -(-sweeps * chains // (self.breadth.frames * 2**level))
         production = Production(replicas, sweeps // stride, stride)
         stages.complete(key, "sampling", production, share=0.25)
         frames = production.frames.flatten(0, 1)
         if not level:
-            self._ladder = replicas.tensors() | {"rushed": torch.tensor(replicas.rushed)}
+            self._ladder = replicas.tensors() | {
+                "rushed": torch.tensor(replicas.rushed),
+                "stride": torch.tensor(stride),
+            }
             angles = self.space(frames).watched(frames).unflatten(0, production.frames.shape[:2])
             self.disagreement = disagreement(torsion_moments(angles)[None])
         if level or not self._stretches:
@@ -112,7 +114,7 @@ class MolecularSupply(Supply):
 
     def _relaxed(self, stages: Stages, key: str, frames: Tensor, ladder: Replicas) -> Tensor:
         """The frames after enough exact moves under the state's own energy to redraw every vibration."""
-        replicas = Replicas(ladder.potential, self.flips, frames[None], ladder.weights[0], ladder.generator)
+        replicas = Replicas(ladder.potential, frames[None], ladder.weights[0], ladder.generator)
         replicas.step_sizes.copy_(ladder.step_sizes[0] / 2)  # stretched or frozen bonds refuse long steps
         relaxation = Production(replicas, 1, trajectories.RELAXATION)
         stages.complete(key, "sampling (trajectory)", relaxation, share=1.0)
@@ -125,7 +127,7 @@ class MolecularSupply(Supply):
         return MolecularSpace(planned, self.potential, self.state.kt)
 
     def energy(self, x: Tensor) -> Tensor:
-        return self.potential.evaluate(x)[0].parts.double().sum(1) / self.state.kt
+        return self.potential.point(x).parts.double().sum(1) / self.state.kt
 
     def held_out(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Starts:
         chains = Breadth.of(torch.device("cpu") if self.thrifty else self.device).held_out_chains
@@ -138,16 +140,24 @@ class MolecularSupply(Supply):
         return starts
 
     def untrained_starts(self, stages: Stages, key: str, generator: torch.Generator) -> Starts:
-        """Nothing was fitted to the first level's chains, so copies of them go on, without a second burn-in."""
+        """Nothing was fitted to the first level's chains, so their frames serve, and then copies of them go on."""
         if self._stretches or self.confined:
             return self.held_out(stages, key, 0, generator)
-        ladder = self._ladder
-        starts = ladder["x"].unflatten(0, (len(ladder["scales"]), -1))[:, : self.breadth.held_out_chains]
-        replicas = Replicas(self.potential, self.flips, starts, torch.tensor(1 / self.state.kt), generator)
-        replicas.scales.copy_(ladder["scales"])
-        replicas.step_sizes.copy_(ladder["step_sizes"])
+        ladder, chains = self._ladder, slice(self.breadth.held_out_chains)
+        starts = ladder["x"].unflatten(0, (len(ladder["scales"]), -1))
+        replicas = Replicas(
+            self.potential, starts[:, chains], torch.tensor(1 / self.state.kt), generator, self.plan().steps
+        )
+        replicas.take_tuning(ladder)
         replicas.rushed = bool(ladder["rushed"])
-        return ChainStarts(replicas)
+        return RecordedStarts(
+            replicas, self.pilot.unflatten(0, (-1, starts.shape[1]))[:, chains], int(ladder["stride"])
+        )
+
+    @property
+    def mixing(self) -> float:
+        """The sweeps after which replica exchange alone should pass the test of convergence."""
+        return 16 * self.plan().production * self.disagreement / (1 - min(self.disagreement, 0.9))
 
     def findings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("pilot", "metric", "disagreement", "_ladder", "_remarks")}

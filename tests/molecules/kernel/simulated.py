@@ -18,13 +18,16 @@ def exercise(molecule):
     chart = Chart.plan(graph.bond_graph(molecule), x)
     q = chart.to_internal(x)
     point, force = potential.evaluate(chart.to_cartesian(q))
-    turn = potential.turn(-x[:1], torch.tensor([1]), torch.tensor([[0.96, 0.28]]))
-    end, v = potential.leapfrog(x[:1], x[1:] * 5, torch.tensor([[0.4, 0.3, 0.2]]), torch.tensor([1e-3]), 2)
+    turn, weights = potential.point(-x[:1]), torch.tensor([[0.4, 0.3, 0.2, 0.1]])
+    last = sum(map(len, potential.jumps)) - 1  # a flip, where there is one
+    draws = torch.tensor([[[0.96, 0.28, 1, 0, budget] for budget in (1e3, -1e3, 1e4)]])
+    potential.jump(turn, weights, torch.tensor([[1, 0], [0, 1], [last, last]]), draws)
+    end, v = potential.leapfrog(x[:1], x[1:] * 5, weights, torch.tensor([1e-3]), 4)
     return [*point, force.clone(), chart.score(q, point.x, force), *turn, *end, v]
 
 
-for name in ("salt", "cmap", "improper", "linear"):
-    molecule = SYSTEMS[name]()
+for name in ("salt", "cmap", "improper", "linear", "ethylmethylamine"):
+    molecule = SYSTEMS[name]() if name in SYSTEMS else examples.molecule(name)
     expected = exercise(molecule)
     with mock.patch.object(launch, "backend", lambda device: cuda):
         for found, wanted in zip(exercise(molecule), expected, strict=True):

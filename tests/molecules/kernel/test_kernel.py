@@ -7,7 +7,6 @@ import pytest
 import torch
 
 from feat.molecules.context import ContextEnergy
-from feat.molecules.geometry import dihedrals
 from feat.molecules.kernel import forces
 from feat.molecules.kernel.tables import UnsupportedForce
 from feat.molecules.potential import FunctionPotential
@@ -19,7 +18,7 @@ def turned(potential, x, seed=0):
     """The frames with their first two rotors at random angles."""
     angles = 7 * torch.rand(len(x), 2, generator=torch.Generator().manual_seed(seed))
     directions = torch.stack([angles.cos(), angles.sin()], dim=-1).flatten(1).to(x.device)
-    return potential.turn(x, torch.tensor([1, 2], device=x.device), directions)
+    return potential.moved(x, torch.tensor([1, 2], device=x.device), directions)
 
 
 @pytest.mark.parametrize("name", SYSTEMS)
@@ -27,19 +26,20 @@ def test_energies_and_forces_are_openmms(name, device):
     molecule = SYSTEMS[name]()
     potential = examples.potential(molecule, device)
     assert not isinstance(potential, FunctionPotential)
-    x = turned(potential, examples.shaken(molecule, 21).to(device)).x  # 21 leaves a block part full
+    x = turned(potential, examples.shaken(molecule, 21).to(device))  # 21 leaves a block part full
     (point, force), (energy, true_force) = potential.evaluate(x), ContextEnergy(molecule.system)(x.double())
     sane = energy < 1e4
     assert sane.sum() >= 5
     torch.testing.assert_close(point.parts.double().sum(1)[sane], energy[sane], atol=5e-3, rtol=2e-5)
     assert ((force - true_force).flatten(1).norm(dim=1) / true_force.flatten(1).norm(dim=1))[sane].max() < 1e-4
+    torch.testing.assert_close(potential.point(x).parts[sane], point.parts[sane], atol=1e-3, rtol=1e-5)
 
 
 def test_leapfrog_is_reversible_and_of_second_order(device):
     molecule = SYSTEMS["obc2"]()
     potential, x = examples.potential(molecule, device), examples.shaken(molecule, 32, 0.002).to(device)
     v = torch.randn(x.shape, generator=torch.Generator().manual_seed(0)).to(device)
-    weights = torch.tensor([0.4, 0.3, 0.2], device=device).expand(32, 3)
+    weights = torch.tensor([0.4, 0.3, 0.2, 0.1], device=device).expand(32, 4)
     errors = []
     for steps in (20, 40):
         size = torch.full((32,), 0.02 / steps, device=device)
@@ -48,18 +48,6 @@ def test_leapfrog_is_reversible_and_of_second_order(device):
         errors.append(float(change.abs().mean()))
         torch.testing.assert_close(potential.leapfrog(end.x, -v_end, weights, size, steps)[0].x, x, atol=2e-5, rtol=0)
     assert 3.5 < errors[0] / errors[1] < 4.5
-
-
-def test_a_turn_changes_one_torsion_and_no_bond_or_angle(device):
-    molecule = SYSTEMS["vacuum"]()
-    potential, x = examples.potential(molecule, device), examples.shaken(molecule, 4).to(device)
-    phi = next(k for k, rotor in enumerate(potential.rotors) if set(rotor[:2]) == {6, 8})
-    direction = torch.tensor([[0.6, 0.8]], device=device).expand(4, 2)
-    point = potential.turn(x, torch.tensor([phi], device=device), direction)
-    atoms = torch.tensor([[4, 6, 8, 14], [6, 8, 14, 16]], device=device)
-    change = dihedrals(point.x, atoms) - dihedrals(x, atoms)
-    torch.testing.assert_close(change.cos().cpu(), torch.tensor([[0.6, 1.0]]).expand(4, 2), atol=1e-4, rtol=0)
-    torch.testing.assert_close(point.parts[:, :2], potential.evaluate(x)[0].parts[:, :2], atol=5e-3, rtol=0)
 
 
 @pytest.mark.parametrize("name", ["dipeptide", "halothane"])
@@ -102,7 +90,7 @@ def test_the_cuda_kernels_agree_with_the_cpus_in_numbas_simulator():
         command, env=os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}, cwd=examples.ROOT, capture_output=True
     )
     assert run.returncode == 0, run.stderr.decode()
-    assert run.stdout.count(b"agrees") == 4
+    assert run.stdout.count(b"agrees") == 5
 
 
 def test_custom_parameters_in_another_order_are_not_misread():
