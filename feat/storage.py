@@ -1,7 +1,8 @@
 """Files that are either whole or absent."""
 
+import csv
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,3 +33,14 @@ def write_atomic(path: Path, content: str | bytes) -> None:
     """Write text (as UTF-8) or bytes to `path` in one step."""
     with atomic(path) as temporary:
         temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def _inert(cell: object) -> object:
+    """Text that a spreadsheet would run as a formula, behind an apostrophe. Numbers stay numbers."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    """With the byte-order mark by which a spreadsheet knows UTF-8."""
+    with atomic(path) as temporary, temporary.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+        csv.writer(file).writerows(map(_inert, row) for row in rows)

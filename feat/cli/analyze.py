@@ -1,12 +1,11 @@
 """`feat analyze`: a free energy from works or λ windows that the user already has."""
 
 import argparse
-import csv
-import io
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 
 from feat.errors import InputError
@@ -20,7 +19,7 @@ from feat.readers.windows import read_windows
 from feat.readers.works import FORMATS, NAN_CHOICES, WORK_HEADING, Options, Works, read_repeat
 from feat.report.page import render
 from feat.report.summary import summary
-from feat.storage import write_atomic
+from feat.storage import write_atomic, write_csv
 
 MAX_BOOTSTRAP = 100_000
 
@@ -58,11 +57,12 @@ def main(arguments: list[str]) -> int:
     result = replace(result, seconds={"total": time.perf_counter() - began})
     record = json.dumps(result.to_dict(), indent=2, allow_nan=False)
     if given.output:
-        files = {name: _works_table(direction) for name, direction in works.items()}
         first = [str(path) for groups in (given.forward, given.reverse, given.windows) for path, *_ in groups[:1]]
-        files |= {"report.html": render(result, title=" and ".join(first)), "result.json": record + "\n"}
-        if clash := [name for name in files if (given.output / name).resolve() in inputs]:
+        files = {"report.html": render(result, title=" and ".join(first)), "result.json": record + "\n"}
+        if clash := [name for name in (*works, *files) if (given.output / name).resolve() in inputs]:
             raise InputError(f"--output would overwrite the input {given.output / clash[0]}. Choose another folder.")
+        for name, direction in works.items():
+            write_csv(given.output / name, _works_table(direction))
         for name, content in files.items():
             write_atomic(given.output / name, content.encode(errors="replace"))
     print(record if given.json else summary(result, estimators=True))
@@ -117,10 +117,7 @@ def _from_windows(given: argparse.Namespace, conditions: Conditions) -> tuple[Re
     return combine_repeats(results), {}
 
 
-def _works_table(works: Works) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["file", WORK_HEADING])
+def _works_table(works: Works) -> Iterator[tuple[str, object]]:
+    yield "file", WORK_HEADING
     for path, values in works.files.items():
-        writer.writerows((path, work) for work in values.tolist())
-    return text.getvalue()
+        yield from zip(repeat(str(path)), map(float, values))

@@ -1,8 +1,6 @@
 """`feat report`: finished runs, combined and tabulated."""
 
 import argparse
-import csv
-import io
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +11,7 @@ from feat.report import wording
 from feat.report.summary import aligned, summary, wrapped
 from feat.runs.folder import FORMAT
 from feat.runs.gather import Gathered, Repeats, gather
-from feat.storage import write_atomic
+from feat.storage import write_csv
 
 _COLUMNS = ("job", "from", "to", "delta_f_kT", "error_kT", "kT_kj_mol", "verdict", "repeats", "seeds", "reasons")
 
@@ -34,7 +32,7 @@ def main(arguments: list[str]) -> int:
     if not gathered.jobs and all(skipped.status == "empty" for skipped in gathered.skipped):
         raise InputError(f"There is no run in {given.folders[0]}. Give the output folders of `feat run`.")
     if given.csv:
-        write_atomic(given.csv, _csv(gathered).encode("utf-8-sig", errors="replace"))
+        write_csv(given.csv, [_COLUMNS, *_rows(gathered)])
     return show(gathered, given.json)
 
 
@@ -84,12 +82,7 @@ def _many_jobs(jobs: list[Repeats]) -> list[str]:
     return [aligned(table), *["\n".join(remarks)] * bool(remarks)]
 
 
-def _inert(cell: Any) -> Any:
-    """Text that a spreadsheet would run as a formula, behind an apostrophe. Numbers stay numbers."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-
-
-def _csv(gathered: Gathered) -> str:
+def _rows(gathered: Gathered) -> list[list[Any]]:
     """A row for each state after a job's first (or for its only one), then one for each run that is not counted."""
     rows: list[list[Any]] = []
     for job in gathered.jobs:
@@ -99,7 +92,4 @@ def _csv(gathered: Gathered) -> str:
             own = result if name == names[-1] else result.states[name]
             figures = [own.delta_f, own.error, result.kT_kj_mol, own.verdict]
             rows.append([job.name, first, name, *figures, len(job.runs), seeds, " ".join(own.reasons)])
-    rows += [[str(s.folder), *[None] * 5, s.status, 0, None, s.reason] for s in gathered.skipped]
-    text = io.StringIO()
-    csv.writer(text).writerows([_COLUMNS, *(map(_inert, row) for row in rows)])
-    return text.getvalue()
+    return rows + [[str(s.folder), *[None] * 5, s.status, 0, None, s.reason] for s in gathered.skipped]

@@ -1,6 +1,5 @@
 """Shares the job's cores between the pieces of work that run side by side."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from threading import Event
@@ -10,6 +9,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from feat.core import forking
+from feat.cores import usable_cores
 from feat.errors import InputError
 
 Outcome = TypeVar("Outcome")
@@ -19,9 +19,8 @@ _running: list[int] = []  # the cores of the whole job, once for each piece of w
 
 
 def allocated_cores() -> int:
-    """The fewest of: torch's threads (which follow OMP_NUM_THREADS), this process's CPU affinity, and Slurm's grant."""
-    affinity = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(torch.get_num_threads(), affinity, int(os.environ.get("SLURM_CPUS_PER_TASK", affinity)))
+    """The usable cores, or torch's threads if those are fewer. They follow OMP_NUM_THREADS."""
+    return min(torch.get_num_threads(), usable_cores())
 
 
 def fair_share() -> int:
@@ -32,15 +31,18 @@ def fair_share() -> int:
     return max(1, running[0] // len(running)) if running else torch.get_num_threads()
 
 
-def side_by_side(jobs: Sequence[Callable[[], Outcome]], workers: int, stop: Event) -> list[Outcome]:
+def side_by_side(
+    jobs: Sequence[Callable[[], Outcome]], workers: int, stop: Event, kernel_only: bool = False
+) -> list[Outcome]:
     """Run so many jobs at a time. On a failure or an interrupt, set `stop` and let the others wind up first.
 
-    With several workers a job may run in a forked process, so it must return whatever it has changed.
+    With several workers a job may run in a forked process, so it must return whatever it has changed. If its heavy
+    work is `kernel_only`, torch gets no threads, which would spin on the cores that the kernel needs.
     """
     cores, before = allocated_cores(), torch.get_num_threads()
 
     def run(job: Callable[[], Outcome]) -> Outcome:
-        torch.set_num_threads(min(_TORCH_THREADS, max(1, cores // workers)))
+        torch.set_num_threads(1 if kernel_only else min(_TORCH_THREADS, max(1, cores // workers)))
         _running.append(cores)
         try:
             return forking.forked(job, stop, fair_share) if workers > 1 and forking.can_fork() else job()

@@ -33,9 +33,8 @@ class Fermi:
         x += math.exp(-shift)
         return cls(np.reciprocal(x, out=x), shift)
 
-    @property
-    def weights(self) -> Array:
-        return self.scaled * math.exp(-self.shift)
+    def weights(self, rows: slice = slice(None)) -> Array:
+        return self.scaled[rows] * math.exp(-self.shift)
 
     def log_sum_and_slope(self) -> tuple[float, float]:
         """ln Σf, and the size of its derivative by Δf, Σf(1 − f) / Σf."""
@@ -89,8 +88,10 @@ def solve_bar(forward: Array, reverse: Array) -> Bar:
     log_ratio = math.log(len(forward) / len(reverse))
     low, high, reach = -math.inf, math.inf, 2.0
     delta_f = (_typical(forward) - _typical(reverse)) / 2
+    sides: list[Fermi] = []
     for _ in range(4000):  # enough to double out to any double-precision number and bisect back
-        sides = Fermi.at(forward, log_ratio - delta_f), Fermi.at(reverse, delta_f - log_ratio)
+        sides.clear()  # each is as large as its works
+        sides += Fermi.at(forward, log_ratio - delta_f), Fermi.at(reverse, delta_f - log_ratio)
         (log_f, slope_f), (log_r, slope_r) = (side.log_sum_and_slope() for side in sides)
         excess = log_f - log_r  # rises with Δf
         low, high = (low, delta_f) if excess > 0 else (delta_f, high)

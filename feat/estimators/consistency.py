@@ -7,8 +7,10 @@ p(1 − p). A heavy tail carries no information and so no leverage.
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from feat.estimators.bar import Bar
 from feat.estimators.correlation import Labels, inefficiency
@@ -16,6 +18,8 @@ from feat.estimators.estimate import Array
 
 RESOLUTION = 0.002  # kT. Works closer than this are ties, so that rounding in an exact map is not read as a trend.
 _REACH = 16.0  # kT from Δf, beyond which works share the last bin
+_BINS = round(2 * _REACH / RESOLUTION) + 1
+_CHUNK = 1 << 16  # works
 _ORDERS = 3
 
 
@@ -36,36 +40,38 @@ def crooks_p_value(
 
     `inflation` is the factor by which correlation widens the variance of Δf; the test allows for at least as much.
     """
-    bins, size = _bins([forward - bar.delta_f, -reverse - bar.delta_f])
-    residuals = [bar.forward.weights, -bar.reverse.weights]
-    information = sum(np.bincount(b, np.abs(r) - r * r, size) for b, r in zip(bins, residuals, strict=True))
-    excess = sum(np.bincount(b, r, size) for b, r in zip(bins, residuals, strict=True))
-    trends = _trends(np.asarray(information))
+    sides = (forward, bar.forward, 1), (reverse, bar.reverse, -1)
+    information, excess = np.zeros((2, _BINS))
+    for works, fermi, sign in sides:
+        for chunk in (slice(start, start + _CHUNK) for start in range(0, len(works), _CHUNK)):
+            bins, weights = _bins(sign * works[chunk] - bar.delta_f), fermi.weights(chunk)
+            information += np.bincount(bins, weights - weights * weights, _BINS)
+            excess += sign * np.bincount(bins, weights, _BINS)
+    trends = _trends(information)
     if not trends:
         return 1.0
     squares = np.array([float(trend @ excess) ** 2 for trend in trends])
     factors = np.full(len(trends), inflation)
     if _p_value(squares / factors) < 0.01:  # only now is it worth measuring each trend's own correlation
         for k, trend in enumerate(trends):
-            scores = [trend[b] * r for b, r in zip(bins, residuals, strict=True)]
-            factors[k] = max(inflation, pooled_inefficiency(scores, chains))
+            scores = (trend[_bins(sign * works - bar.delta_f)] * fermi.weights() for works, fermi, sign in sides)
+            factors[k] = max(inflation, _pooled_inefficiency(scores, chains))
     return _p_value(squares / factors)
 
 
-def pooled_inefficiency(series: list[Array], chains: tuple[Labels | None, Labels | None]) -> float:
+def _pooled_inefficiency(series: Iterable[Array], chains: tuple[Labels | None, Labels | None]) -> float:
     """The factor on the variance of the two directions' summed `series`."""
-    shares = [float(s.var()) * len(s) + 1e-300 for s in series]
-    return float(np.average([inefficiency(s, c) for s, c in zip(series, chains, strict=True)], weights=shares))
+    found = [(inefficiency(s, c), float(s.var()) * len(s) + 1e-300) for s, c in zip(series, chains, strict=True)]
+    factors, shares = zip(*found, strict=True)
+    return float(np.average(factors, weights=shares))
 
 
-def _bins(sets: list[Array]) -> tuple[list[Labels], int]:
-    """Number the occupied bins of y − Δf in rising order: each work's bin, and how many there are."""
-    bins = [((np.clip(x, -_REACH, _REACH) + _REACH) / RESOLUTION + 0.5).astype(np.intp) for x in sets]
-    occupied = np.zeros(round(2 * _REACH / RESOLUTION) + 1, dtype=np.intp)
-    for own in bins:
-        occupied[own] = 1
-    numbers = np.cumsum(occupied) - 1
-    return [numbers[own] for own in bins], int(numbers[-1]) + 1
+def _bins(gaps: Array) -> NDArray[np.int16]:
+    """The bin of each y − Δf, which this overwrites."""
+    np.clip(gaps, -_REACH, _REACH, out=gaps)
+    gaps /= RESOLUTION
+    gaps += _REACH / RESOLUTION + 0.5
+    return gaps.astype(np.int16)
 
 
 def _trends(information: Array) -> list[Array]:

@@ -29,7 +29,9 @@ def statistical_inefficiency(series: Array) -> float:
     if high - low <= 1e-9 * max(abs(low), abs(high)):  # nearly all equal: any correlation is in the exceptions
         x = (np.abs(series - low) > 1e-9 * abs(low)).astype(np.float64)
     else:
-        x = (np.clip(series, low, high) - low) / (high - low)
+        x = np.clip(series, low, high)
+        x -= low
+        x /= high - low
     x -= x.mean()
     if not x.any():
         return 1.0

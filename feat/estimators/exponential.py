@@ -15,24 +15,33 @@ class Exponential:
     """f(end of the paths) − f(their start), in kT. It is biased high in a finite sample."""
     ess: float
     """The effective sample size (Σw)² / Σw²."""
-    weights: Array
-    """w = exp(−W), scaled so that the largest is 1."""
+    works: Array
+
+    @property
+    def weights(self) -> Array:
+        """w = exp(−W), scaled so that the largest is 1."""
+        return _weights(self.works) if self.ess else np.zeros_like(self.works)
 
     @property
     def error(self) -> float:
         """√(1/ESS − 1/n), for independent works."""
-        return math.sqrt(max(1 / self.ess - 1 / len(self.weights), 0.0)) if self.ess else math.inf
+        return math.sqrt(max(1 / self.ess - 1 / len(self.works), 0.0)) if self.ess else math.inf
+
+
+def _weights(works: Array) -> Array:
+    gaps = works.min() - works
+    return np.asarray(np.exp(gaps, out=gaps))
 
 
 def exponential_average(works: Array) -> Exponential:
     """Average works in kT. A work of +inf has weight zero and counts in n."""
     lowest = float(works.min())
     if lowest == math.inf:
-        return Exponential(math.inf, 0.0, np.zeros_like(works))
-    weights = np.exp(lowest - works)
+        return Exponential(math.inf, 0.0, works)
+    weights = _weights(works)
     total = float(weights.sum())
     ess = total**2 / float(np.einsum("i,i", weights, weights))
-    return Exponential(lowest - math.log(total / len(works)), ess, weights)
+    return Exponential(lowest - math.log(total / len(works)), ess, works)
 
 
 def by_family(log_weights: Array, family: NDArray[np.int64]) -> Exponential:

@@ -171,7 +171,7 @@ def analyze_leg(
 
 def _checked(name: str, works: ArrayLike, chains: ArrayLike | None) -> _Paths:
     try:
-        values = np.array(works, dtype=np.float64)
+        values = np.asarray(works, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"The {name} works must be plain numbers in kT: {error}") from error
     if values.ndim != 1 or not len(values):
@@ -181,7 +181,8 @@ def _checked(name: str, works: ArrayLike, chains: ArrayLike | None) -> _Paths:
             f"The {name} work at index {bad[0]} is {values[bad[0]]} ({len(bad)} such of {len(values):,}). Find out why "
             "that path failed: leaving it out biases the estimate. If it blew up, give it +inf, a weight of zero."
         )
-    values[values > _HUGE] = math.inf
+    if values.max() > _HUGE:
+        values = np.where(values > _HUGE, math.inf, values)
     labels = None
     if chains is not None:
         if np.shape(chains) != values.shape:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from feat.cores import usable_cores
 from feat.errors import InputError
 
 MAX_BYTES = 200_000_000  # after decompression
@@ -62,7 +63,7 @@ def size_on_disk(paths: Sequence[Path]) -> int:
 
 def in_parallel(read: Callable[[Path], Content], paths: Sequence[Path]) -> Iterator[Content]:
     """`read` of each file in order, on several cores if there is enough to read: parsing holds Python's lock."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+    cores = usable_cores() if sys.platform == "linux" else 1  # elsewhere forking is not safe
     if (workers := min(cores, len(paths), size_on_disk(paths) // _PER_WORKER, 8)) < 2:
         yield from map(read, paths)
         return

@@ -39,7 +39,8 @@ class Works:
 
     @property
     def values(self) -> NDArray[np.float64]:
-        return np.concatenate(list(self.files.values()))
+        parts = list(self.files.values())
+        return np.concatenate(parts) if parts[1:] else parts[0]
 
     def add(self, path: Path, values: NDArray[np.float64], place: Callable[[int], str], nan: str) -> None:
         """Take a file's works; `place` names the line or index of each."""
@@ -99,8 +100,8 @@ def _add_list(works: Works, path: Path, conditions: Conditions, options: Options
         )
     if column.skipped:
         works.notes.append(f"{path}: read from line {column.lines[0]}; the text above was taken for a title.")
-    factor = sign * conditions.to_kt(str(path), mentioned_unit(column.name))
-    works.add(path, factor * column.values, lambda k: f"line {column.lines[k]}", options.nan)
+    column.values[:] *= sign * conditions.to_kt(str(path), mentioned_unit(column.name))
+    works.add(path, column.values, lambda k: f"line {column.lines[k]}", options.nan)
 
 
 def _natural(path: Path) -> list[tuple[int, str]]:

@@ -101,6 +101,12 @@ def test_repeats_and_output_that_reads_back(analyze, tmp_path, monkeypatch):
     assert "overwrite" in analyze(*again, "--output", "out", status=2)
 
 
+def test_a_files_name_stays_text_in_the_table_of_works(analyze):
+    np.savetxt("=1+1.dat", np.random.default_rng(0).normal(1, 0.1, 500))
+    analyze("--forward", "=1+1.dat", "--unit", "kT", "--output", "out")
+    assert Path("out/works-forward.csv").read_text(encoding="utf-8-sig").splitlines()[1].startswith("'=1+1.dat,")
+
+
 def test_windows(analyze, tmp_path):
     """u = (1 + 3λ) x²/2, so Δf = ln 2."""
     rng, lambdas = np.random.default_rng(0), np.array([0, 0.5, 1])
