@@ -11,6 +11,7 @@ from scipy.integrate import quad
 import feat
 from feat.molecules import graph
 from feat.molecules.files import load_molecule
+from feat.molecules.jumps import jumps_of
 from feat.molecules.potential import make_potential
 
 ROOT = Path(__file__).parent.parent
@@ -41,7 +42,7 @@ def window(torsion, low, high):
 
 def potential(molecule, device=torch.device("cpu")):  # noqa: B008
     bonds = graph.bond_graph(molecule)
-    windows, jumps = graph.configuration(bonds, molecule.positions), graph.jumps(bonds, molecule.positions)
+    windows, jumps = graph.configuration(bonds, molecule.positions), jumps_of(bonds, molecule.positions)
     return make_potential(molecule, windows, jumps, device)
 
 

@@ -38,10 +38,11 @@ class Point(NamedTuple):
 
 
 class Jumps(NamedTuple):
-    """A molecule's rotors and flips, as `feat.molecules.graph` describes them. They are numbered in this order."""
+    """A molecule's rotors and flips, as `feat.molecules.jumps` describes them. They are numbered in this order."""
 
     rotors: np.ndarray = np.zeros((0, 2), np.int32)
-    flips: np.ndarray = np.zeros((0, 0, 3), np.int32)
+    flips: np.ndarray = np.zeros((0, 0, 4), np.int32)
+    flaps: int = 0  # how many of the flips, at their end, move only a part of a ring
 
 
 class Potential(ABC):

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from feat.core.potential import Jumps
 from feat.molecules.kernel.tables import Tables
 from feat.molecules.potential import KernelPotential
 
@@ -37,7 +37,7 @@ class LennardJonesCluster:
         if device not in self._potentials:
             tables = Tables(self.count)
             tables.pairs[:, :, :2] = self._coefficients
-            self._potentials[device] = KernelPotential(tables, (), np.zeros((0, self.count + 2), np.int32), device)
+            self._potentials[device] = KernelPotential(tables, (), Jumps(), device)
         return self._potentials[device]
 
     def __call__(self, x: Tensor) -> Tensor:

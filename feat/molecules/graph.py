@@ -1,21 +1,19 @@
 """What a molecule's bonds say about how it can move: rotors, rings, and the configurations that it must keep."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import networkx as nx
 import numpy as np
 import torch
 
-from feat.core.potential import Jumps
 from feat.molecules.double_bonds import double_bonds, straight
 from feat.molecules.geometry import dihedrals
 from feat.molecules.molecule import Molecule
 
 _TETRAHEDRAL = {"B", "C", "N", "Si"}
 _STABLE_PYRAMIDS = {"S", "P", "Se", "As"}  # with three neighbours these are stereocentres, unlike an amine
-_PYRAMID = 0.5  # the triple product of three bonds' directions: 0.77 at tetrahedral angles, and 0 in a plane
 _LARGE = 60  # atoms
 
 
@@ -90,60 +88,36 @@ def confined(graph: nx.Graph, region: Sequence[Window]) -> bool:
     large = _held(rows, region)[rows[:, 2:].sum(axis=1) > 3]
     if len(graph) <= _LARGE or not len(large) or not large.all():
         return False
-    return all(len(ring) <= 5 for ring, _ in _puckering(graph))
+    return all(len(set().union(*system)) <= 5 for system in puckering_rings(graph))
 
 
-def _puckering(graph: nx.Graph) -> Iterator[tuple[set[int], int]]:
-    """Each ring system that can pucker, and the size of its largest ring.
+def free_rotors(graph: nx.Graph, region: Sequence[Window]) -> np.ndarray:
+    """The rotors worth turning: all, unless the region confines the molecule."""
+    rows = rotors(graph)
+    return rows[~_held(rows, region)] if confined(graph, region) else rows
+
+
+def puckering_rings(graph: nx.Graph) -> list[list[list[int]]]:
+    """Each system of rings that can pucker, as its rings with their atoms in order.
 
     Fused rings make one system, while spiro rings are separate. Flat systems of small unsaturated rings are left out.
     """
-    for ring in (atoms for atoms in nx.biconnected_components(graph) if len(atoms) > 3):
-        size = max(map(len, nx.minimum_cycle_basis(graph.subgraph(ring))))
-        if size > 6 or any(graph.degree[atom] > 3 for atom in ring) or _has_pyramid(graph, ring):
-            yield ring, size
-
-
-def puckering_rings(graph: nx.Graph) -> np.ndarray:
-    """(ring systems, atoms, 3): for each atom, the ring atom that it hangs on and two of that one's ring neighbours."""
     systems = []
-    for ring, _ in _puckering(graph):
-        anchors = {atom: path[0] for atom, path in nx.multi_source_dijkstra_path(graph, ring).items()}
-        systems.append([[anchors[atom], *sorted(set(graph[anchors[atom]]) & ring)[:2]] for atom in range(len(graph))])
-    return np.array(systems, dtype=np.int64).reshape(len(systems), len(graph), 3)
+    for atoms in (each for each in nx.biconnected_components(graph) if len(each) > 3):
+        rings = [
+            [i for i, _ in nx.find_cycle(graph.subgraph(ring))]
+            for ring in nx.minimum_cycle_basis(graph.subgraph(atoms))
+        ]
+        if any(puckers(graph, ring) for ring in rings) or _has_pyramid(graph, atoms):
+            systems.append(rings)
+    return systems
 
 
-def jumps(graph: nx.Graph, positions: np.ndarray, region: Sequence[Window] = ()) -> Jumps:
-    """The rotors worth turning: all, unless the region confines the molecule. And the flips: rings, then amines."""
-    rows = rotors(graph)
-    free = rows[~_held(rows, region)] if confined(graph, region) else rows
-    return Jumps(free, np.concatenate([puckering_rings(graph), _amines(graph, positions)]))
+def puckers(graph: nx.Graph, ring: Collection[int]) -> bool:
+    return len(ring) > 6 or any(graph.degree[atom] > 3 for atom in ring) or _has_pyramid(graph, ring)
 
 
-def _amines(graph: nx.Graph, positions: np.ndarray) -> np.ndarray:
-    """A row like those of `puckering_rings` for each pyramidal nitrogen.
-
-    It swings the nitrogen's smallest free substituent across the plane of the other two, which inverts it.
-    """
-    rows = []
-    for centre in (atom for atom, symbol in graph.nodes(data="symbol") if symbol == "N" and graph.degree[atom] == 3):
-        bonds = positions[list(graph[centre])] - positions[centre]
-        cut = nx.restricted_view(graph, [centre], [])
-        sides = {atom: nx.node_connected_component(cut, atom) for atom in sorted(graph[centre])}
-        free = [atom for atom, side in sides.items() if len(side & sides.keys()) == 1]
-        if free and abs(np.linalg.det(bonds)) > _PYRAMID * np.linalg.norm(bonds, axis=1).prod():
-            swung = min(free, key=lambda atom: len(sides[atom]))
-            hinge, other = sorted(sides.keys() - {swung})
-            rows.append(np.array([[centre, hinge, swung if k in sides[swung] else other] for k in range(len(graph))]))
-    return np.array(rows, dtype=np.int64).reshape(len(rows), len(graph), 3)
-
-
-def ring_sizes(graph: nx.Graph) -> list[int]:
-    """For each system of rings that can pucker, the atoms of its largest single ring."""
-    return [size for _, size in _puckering(graph)]
-
-
-def _has_pyramid(graph: nx.Graph, ring: set[int]) -> bool:
+def _has_pyramid(graph: nx.Graph, ring: Collection[int]) -> bool:
     """Whether a six-ring or larger has an atom that may fold it, as sulfur does in a phenothiazine."""
     return len(ring) > 5 and any(graph.nodes[atom]["symbol"] not in ("C", "N") for atom in ring)
 

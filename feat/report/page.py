@@ -37,13 +37,17 @@ def render(
     result: Result,
     *,
     title: str,
+    settings: Mapping[str, Mapping[str, str]] | None = None,
     training: Mapping[str, ArrayLike] | None = None,
     torsions: Mapping[str, Mapping[str, ArrayLike]] | None = None,
 ) -> str:
     """The page as HTML. `training` holds each leg's losses; `torsions`, each state's angles in degrees by label."""
     body = [tag("h1", title), _answer(result)]
+    tables = [wording.settings_table(settings)] if settings else []
     if result.states and (len(result.states) > 2 or any(state.f is not None for state in result.states.values())):
-        body += [tag("h2", "States"), html_table(wording.state_table(result))]
+        tables.append(wording.state_table(result))
+    if tables:
+        body += [tag("h2", "States"), *map(html_table, tables)]
     if result.legs:
         body.append(html_table(wording.leg_table(result)))
     for name, leg in zip(wording.leg_names(result), result.legs[:MAX_LEGS], strict=False):

@@ -1,6 +1,7 @@
 """The phrases and tables that the terminal summary and the page share."""
 
 import math
+from collections.abc import Mapping
 
 from feat.estimators.leg import Direction, Leg
 from feat.estimators.result import Result
@@ -75,6 +76,12 @@ def state_table(result: Result) -> Table:
         cells = [*[kcal, rank] * ranked, *[plus_minus(state.f, state.f_error)] * absolute]
         table.append([name, plus_minus(state.delta_f, state.error), *cells, state.verdict])
     return table
+
+
+def settings_table(settings: Mapping[str, Mapping[str, str]]) -> Table:
+    """A column for each setting that any state has."""
+    keys = list(dict.fromkeys(key for own in settings.values() for key, value in own.items() if value))
+    return [["state", *keys], *([name, *(own.get(key, "") for key in keys)] for name, own in settings.items())]
 
 
 def leg_names(result: Result) -> list[str]:

@@ -66,4 +66,6 @@ def write_outputs(folder: Path, states: Mapping[str, State], outcomes: Sequence[
             weights = {name: tensor.cpu().contiguous().clone() for name, tensor in outcome.model.items()}
             write_atomic(folder / "models" / f"{stem}.safetensors", safetensors.torch.save(weights))
     training = {outcome.leg.end: outcome.losses for outcome in outcomes if outcome.losses is not None}
-    write_atomic(folder / "report.html", render(result, title=" → ".join(states), training=training, torsions=torsions))
+    settings = {name: state.settings() for name, state in states.items()}
+    page = render(result, title=" → ".join(states), settings=settings, training=training, torsions=torsions)
+    write_atomic(folder / "report.html", page)

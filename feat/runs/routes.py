@@ -28,6 +28,7 @@ from feat.runs.outcome import Ending, Outcome
 from feat.runs.outputs import file_stem
 from feat.runs.simulation import simulation_leg
 from feat.runs.stages import Progress, Stages
+from feat.runs.stopping import PATHS
 from feat.runs.supplies.base import Supply
 from feat.runs.supplies.functions import FunctionSupply, ModelSupply
 from feat.runs.supplies.guided import GuidedSupply
@@ -87,7 +88,7 @@ class Routes:
         return with_magnetisation(replace(result, notes=notes + result.notes), job.states, outcomes), outcomes
 
     def _each(
-        self, names: Sequence[str], label: str, deadline: float, work: Callable[[Stages], Output]
+        self, names: Sequence[str], label: str, deadline: float, work: Callable[[Stages], Output], learns: bool
     ) -> list[Output]:
         """Do some work for each of these states, with stages of its own and a fair share of the time."""
         job = self.job
@@ -104,11 +105,12 @@ class Routes:
                 self._progress,
                 self._on_save,
             )
-            with clock.ending_soon_after(math.inf if stages.begun("-paths") else self._last_call):
+            with clock.ending_soon_after(math.inf if stages.begun(PATHS) else self._last_call):
                 output, supply = work(stages), self._supplies.get(name)
             return output, stages.seconds, stages.hurried, supply.findings() if supply else {}
 
-        done = side_by_side([partial(one, place, name) for place, name in enumerate(names)], workers, self._stop)
+        jobs = [partial(one, place, name) for place, name in enumerate(names)]
+        done = side_by_side(jobs, workers, self._stop, kernel_only=self._shareable and not learns)
         for name, (_, seconds, hurried, findings) in zip(names, done, strict=True):
             self.seconds.update(seconds)
             self._hurried |= hurried
@@ -123,7 +125,7 @@ class Routes:
             self._supplies[stages.name].training_frames(stages, "level0-frames0", 0, torch.Generator(self.job.device))
 
         if missing := [name for name in self.names if not len(self._supplies[name].pilot)]:
-            self._each(missing, "", deadline, sample)
+            self._each(missing, "", deadline, sample, learns=False)
 
     def _choose(self, deadline: float) -> auto.Choice:
         job = self.job
@@ -175,13 +177,14 @@ class Routes:
 
         if not (one_sided or job.simulated):
             self._pilot(deadline)
+        learns = method == "transport" or options.learns
         began, ends, label = time.monotonic(), self.names[0 if absolute else 1 :], "" if one_sided else f"-{method}"
-        outcomes = dict(zip(ends, self._each(ends, label, deadline, leg), strict=True))
+        outcomes = dict(zip(ends, self._each(ends, label, deadline, leg, learns), strict=True))
         # Legs that ran out of their share get what the others left over.
         short = [name for name, outcome in outcomes.items() if outcome.ending is Ending.OUT_OF_TIME]
         if short and deadline - time.monotonic() > 0.1 * (deadline - began) > 0:
             self._last_call = math.inf  # there is a result to lose
-            for name, again in zip(short, self._each(short, label, deadline, leg), strict=True):
+            for name, again in zip(short, self._each(short, label, deadline, leg, learns), strict=True):
                 outcomes[name] = min(again, outcomes[name], key=lambda outcome: outcome.rank)
         return list(outcomes.values())
 

@@ -95,7 +95,7 @@ def simulation_leg(
     stages.save(key, pilot)
 
     switches = Switches(ends, pilot.protocol, generator)
-    outcome, slices = collect(stages, f"{key}-paths-after{pilot.done}", switches, names, target, math.inf)
+    outcome, slices = collect(stages, f"{key}-after{pilot.done}", switches, names, target, math.inf)
     picoseconds = switch_steps(pilot.protocol) * a.timestep / 1000
     notes = [
         f"OpenMM's {engine.platform.getName()} platform switched {pilot.protocol.describe()}, in {picoseconds:.3g} ps "

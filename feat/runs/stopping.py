@@ -10,6 +10,7 @@ from feat.runs.outcome import Ending, Outcome
 from feat.runs.stages import Stages
 from feat.sampling.collection import Collection
 
+PATHS = "-paths"  # how the name of every stage of paths ends
 _MAX_WORKS = 20_000_000
 
 
@@ -28,6 +29,7 @@ def collect(
     The estimate is looked at on a fixed schedule, whatever the target, and the decision rests on its error and its
     diagnostics but never on its value. A resumed or extended run thus makes the same choices as an unbroken one.
     """
+    key += PATHS
     stages.load(key, collection)
     slices, history = first_look, []
     while True:

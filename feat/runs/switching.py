@@ -100,7 +100,7 @@ def switching_leg(
     for supply in starts:
         supply.stride = stride
     collection.escorted, collection.exact = options.escort is not None, options.form == "kernel"
-    outcome, _ = collect(stages, f"{steps}-step-every{stride}-paths", collection, names, target, patience)
+    outcome, _ = collect(stages, f"{steps}-step-every{stride}", collection, names, target, patience)
     outcome.metrics = {"switch_steps": steps}
     return options.judged(outcome)
 
@@ -118,7 +118,7 @@ def appended_leg(
     collection = OneSidedCollection(route, starts, 2, 1, crossing.generator)
     steps = len(route.annealing.weights) - 1
     outcome, _ = collect(
-        stages, f"{steps}-step-paths-after{model.length}", collection, (REFERENCE, names[1]), target, math.inf
+        stages, f"{steps}-step-after{model.length}", collection, (REFERENCE, names[1]), target, math.inf
     )
     outcome.losses, outcome.metrics = model.losses, {"switch_steps": steps}
     return outcome
@@ -144,7 +144,7 @@ def mbar_leg(
     burn_in = BurnIn(replicas, sweeps, scales, scatter)
     replicas.rushed = stages.complete("ladder-burn-in", "sampling (burn-in)", burn_in, share=0.4)
     collection = LadderCollection(replicas, plan.rungs - 1, crossing.spaces)
-    outcome, _ = collect(stages, "ladder-paths", collection, names, target, patience, growth=1.6)
+    outcome, _ = collect(stages, "ladder", collection, names, target, patience, growth=1.6)
     labels = ["-".join(map(str, atoms)) for atoms in crossing.bridge.steered]
     profiles = {label: asdict(found) for label, found in zip(labels, collection.profiles(len(labels)), strict=True)}
     outcome.metrics = {"overlap_matrix": collection.overlaps.round(4), "profiles": profiles}

@@ -49,7 +49,7 @@ def transport_leg(
         collection = model.collection(starts)
         collection.exact = escorted is None or escorted.form == "kernel"
         key, look = f"{key}-{model.length}-step", effort.FIRST_LOOK // (2 if "anneal_steps" in model.metrics else 1)
-        outcome, slices = collect(stages, f"{key}-paths", collection, ends, target, patience, first_look=look)
+        outcome, slices = collect(stages, key, collection, ends, target, patience, first_look=look)
         held_out = [outcome.samples[name].flatten(0, 1) for name in names]
         outcome.model, outcome.losses = model.tensors, model.losses
         outcome.metrics = {"map_overlap": model.map_overlap(held_out), "level": level} | model.metrics

@@ -12,6 +12,7 @@ from torch import Tensor
 from feat.core.potential import SLOPE, WALL, Jumps, Point, Potential
 from feat.molecules import graph
 from feat.molecules.geometry import dihedrals
+from feat.molecules.jumps import jumps_of
 from feat.molecules.kernel.forces import read_system
 from feat.molecules.kernel.layout import SOFT_PART, SOLVENT_PART
 from feat.molecules.kernel.tables import Tables, UnsupportedForce
@@ -158,7 +159,7 @@ def between_molecules(a: MolecularState, b: MolecularState, frames: Sequence[Ten
     own barrier is switched off: a twisted amide puckers one way or the other, and would not switch back."""
     device, n, bonds = frames[0].device, len(a.molecule.positions), graph.bond_graph(a.molecule)
     common = [w for w in a.region if w in b.region]
-    jumps = graph.jumps(bonds, a.molecule.positions, common)
+    jumps = jumps_of(bonds, a.molecule.positions, common)
     shared = [*common, *graph.configuration(bonds, a.molecule.positions)]
     own = [[w for w in state.region if w not in shared] for state in (a, b)]
     alike = a.same_forces(b)
@@ -179,8 +180,8 @@ def between_molecules(a: MolecularState, b: MolecularState, frames: Sequence[Ten
     def weights(lam: Tensor) -> Tensor:
         way = ((lam - _RAMP) / (1 - 2 * _RAMP)).clamp(0, 1) if steered else lam
         betas = [(1 - way) / a.kt, way / b.kt][::order]
-        own = betas if len(fields) == 2 else [sum(betas)]
-        columns = [beta for beta, each in zip(own, fields, strict=True) for _ in each.exponents]
+        shares = betas if len(fields) == 2 else [betas[0] + betas[1]]
+        columns = [beta for beta, each in zip(shares, fields, strict=True) for _ in each.exponents]
         if wetting:
             columns[SOLVENT_PART] = betas[1]
         if steered:

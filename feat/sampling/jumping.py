@@ -5,14 +5,25 @@ import math
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from feat.core.potential import Point, Potential
+from feat.core.potential import Jumps, Point, Potential
 
 _BINS = 12  # of the angles from 15° to 180°
 _TRIALS = 768  # for each rotor, when tuning
 _TABLE = 128  # angles in a rotor's table
 _UNTUNED = (1, 1, 1, 1, 1, 1, 1, 8, 1, 1, 1, 4)  # odds of each bin: thirds and halves of a circle, or any angle
 _PAIRED = 0.3  # the share of turns that take a second rotor along
+
+
+def _tries(jumps: Jumps) -> tuple[int, int]:
+    """How many turns and flips a sweep tries, and how many flaps. The larger a ring, the more seldom one fits."""
+    others = len(jumps.rotors) + len(jumps.flips) - jumps.flaps
+    return min(12, math.ceil(0.7 * others)), min(24, math.ceil(jumps.flaps**2 / 100))
+
+
+def jumps_per_sweep(jumps: Jumps) -> int:
+    return sum(_tries(jumps))
 
 
 class Jumper:
@@ -23,37 +34,40 @@ class Jumper:
 
     def __init__(self, potential: Potential, generator: torch.Generator) -> None:
         self._potential, self._generator, device = potential, generator, potential.device
-        rotors, flips = potential.jumps
-        axes, self._rotors = rotors[:, :2], len(rotors)
+        rotors, flips, self._flaps = potential.jumps
+        axes, whole = rotors[:, :2], len(flips) - self._flaps
         touching = (axes[:, None, :, None] == axes[None, :, None, :]).any(axis=(2, 3)).astype(int)
-        self._near = torch.as_tensor(np.pad(touching @ touching > 0, (0, len(flips))), device=device).float()
-        self._near[self._rotors :, self._rotors :].fill_diagonal_(1)
-        self._pairs = self._near.nonzero()
-        self.count = min(12, math.ceil(0.7 * len(self._near)))  # in a sweep
+        near = np.eye(len(rotors) + len(flips), dtype=np.float32)
+        near[: len(rotors), : len(rotors)] = touching @ touching > 0
+        self._near, self._tuned = torch.as_tensor(near, device=device), len(rotors) + whole
+        self._pairs, self.count = self._near.nonzero(), jumps_per_sweep(potential.jumps)
         self._odds = torch.zeros(len(self._pairs), device=device)  # cumulative
-        self._angles = torch.zeros(len(self._near), _TABLE, device=device)
+        self._angles = torch.zeros(len(near), _TABLE, device=device)
         if self.count:
-            needs = np.concatenate([np.where(rotors[:, 2:].sum(axis=1) > 3, 1.0, 0.25), np.full(len(flips), 0.7)])
+            needs = np.concatenate([np.where(rotors[:, 2:].sum(axis=1) > 3, 1.0, 0.25), np.full(whole, 0.7)])
             self._adopt(torch.tensor(_UNTUNED).expand(len(needs), -1), torch.as_tensor(needs))
 
     def tensors(self) -> dict[str, Tensor]:
         return {"jump_odds": self._odds, "jump_angles": self._angles}
 
     def _adopt(self, bins: Tensor, needs: Tensor) -> None:
-        """From each jump's odds for the angles (jumps, bins), and for being tried at all (jumps,)."""
-        needs, (first, second) = needs.to(self._odds), self._pairs.T
+        """From the odds of each jump but the flaps: for its angles (jumps, bins), and for being tried (jumps,)."""
+        (tries, flap_tries), (first, second) = _tries(self._potential.jumps), self._pairs.T
+        needs = pad(
+            needs.to(self._odds) * tries / float(needs.sum()), (0, self._flaps), value=flap_tries / max(self._flaps, 1)
+        )
         odds = needs[first] * needs[second] / (self._near @ needs)[first]
         self._odds.copy_(odds.cumsum(0) / odds.sum())
         shares = (bins.cumsum(1) / bins.sum(1, keepdim=True)).to(self._odds)
         levels = (torch.arange(_TABLE // 2, device=shares.device) + 0.5) / (_TABLE // 2)
         angles = (1 + torch.searchsorted(shares, levels.repeat(len(shares), 1))) * math.pi / _BINS
-        self._angles.copy_(torch.cat([angles, -angles], dim=1))
+        self._angles[: self._tuned] = torch.cat([angles, -angles], dim=1)
 
     def _uniform(self, *shape: int) -> Tensor:
         return torch.rand(shape, generator=self._generator, device=self._generator.device)
 
     def tune(self, point: Point, weights: Tensor) -> None:
-        """Try each jump at each angle. Favour the angles that go far and are accepted, and the jumps that seldom are."""
+        """Try each jump at each angle. Favour angles that go far and are accepted, and jumps that seldom are."""
         if not self.count:
             return
         device = weights.device
@@ -63,7 +77,7 @@ class Jumper:
         signed = torch.cat([angles, -angles]).repeat(_TRIALS // _BINS // 2)
         directions = torch.stack([signed.cos(), signed.sin(), torch.ones_like(signed), torch.zeros_like(signed)], 1)
         rates = []
-        for jump in torch.arange(len(self._near), device=device):
+        for jump in torch.arange(self._tuned, device=device):
             after = self._potential.point(self._potential.moved(before.x, jump.repeat(2), directions))
             rates.append((-before.rise(after, weights)).clamp(max=0).exp().nan_to_num(0.0).view(-1, _BINS).mean(0))
         gains = torch.stack(rates) * (1 - angles.cos()) + 1e-6

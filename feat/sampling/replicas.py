@@ -4,7 +4,6 @@ Every move has a Metropolis test, so the first rung samples the state exactly, w
 scale down the torsion and nonbonded energy, and the angles less so, until rings flip and rotors turn freely.
 """
 
-import math
 from functools import partial
 
 import torch
@@ -37,12 +36,10 @@ class Replicas:
         self.adaptation = torch.zeros((), device=device)  # how fast step sizes adapt; zero for exact sampling
         self.swap_losses = torch.zeros(self.rungs - 1, device=device)  # summed rejection rates between neighbours
         self._exponents = torch.tensor(potential.exponents, device=device)
-        self.jumper, flips = Jumper(potential, generator), potential.jumps.flips
+        self.jumper = Jumper(potential, generator)
         self.rushed = False  # whether the burn-in was cut short
         self.sweep = self.sweeper(steps)
-        # A ring changes shape by a slow collective motion, which short trajectories only diffuse along.
-        has_ring = bool((flips[:, :, 0] != flips[:, :1, 0]).any())
-        self.stir = self.sweeper(4 * round(10 * math.sqrt(min(flips.shape[1], 60))) if has_ring else 2 * STEPS)
+        self.stir = self.sweeper(2 * steps)  # for scattering, in which slow collective motions matter most
 
     def take_tuning(self, tensors: dict[str, Tensor]) -> None:
         """Copy whichever of `tensors()` these have, other than the replicas themselves."""

@@ -89,3 +89,6 @@ class ModelState(FunctionState):
 
     def identity(self) -> dict[str, str]:
         return {"model": self.definition}
+
+    def settings(self) -> dict[str, str]:
+        return self.identity()

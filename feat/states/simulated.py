@@ -133,6 +133,13 @@ class SimulatedState(State):
             "timestep": f"{self.timestep:g}",
         }
 
+    def settings(self) -> dict[str, str]:
+        return {
+            "particles": f"{len(self.positions):,}",
+            "temperature (K)": f"{self.temperature:g}",
+            "time step (fs)": f"{self.timestep:g}",
+        } | {key: f"{value:g}" for key, value in self.global_parameters.items()}
+
 
 def barostats(system: openmm.System) -> list[openmm.Force]:
     return [force for force in system.getForces() if "Barostat" in type(force).__name__]

@@ -19,6 +19,7 @@ from feat.core.device import default_dtype
 from feat.errors import InputError
 from feat.molecules import checks
 from feat.molecules.files import load_molecule
+from feat.molecules.files.solvent import solvents_of
 from feat.molecules.graph import Window
 from feat.molecules.molecule import Molecule
 from feat.molecules.trajectory import read_frames
@@ -44,6 +45,10 @@ class State(ABC):
     @abstractmethod
     def identity(self) -> dict[str, str]:
         """What defines the state, key by key, so that a stored run can say what has changed."""
+
+    @abstractmethod
+    def settings(self) -> dict[str, str]:
+        """The same for people to read, in the report."""
 
     @staticmethod
     def from_openmm(
@@ -204,6 +209,10 @@ class FunctionState(State):
         found = {"samples": samples, "energy": _probed(self.energy(self.samples[:: len(self.samples) // 4]))}
         return found | ({"symmetry": repr(self.symmetry)} if self.symmetry else {})
 
+    def settings(self) -> dict[str, str]:
+        count, dim = self.samples.shape
+        return {"dimensions": str(dim), "samples": f"{count:,}", "symmetry": str(self.symmetry or "")}
+
 
 @dataclass(frozen=True, eq=False)
 class MolecularState(State):
@@ -239,7 +248,7 @@ class MolecularState(State):
 
     @property
     def solvated(self) -> bool:
-        return any("GB" in type(force).__name__ for force in self.molecule.system.getForces())
+        return bool(solvents_of(self.molecule.system))
 
     @cached_property
     def _forces(self) -> str:
@@ -258,6 +267,16 @@ class MolecularState(State):
             "region": "; ".join(str(window) for window in self.region),
             "trajectory": "" if self.frames is None else digest(self.frames.tobytes()),
             "potential": "" if self.potential is None else _probed(self.potential(_shaken(molecule, 4))),
+        }
+
+    def settings(self) -> dict[str, str]:
+        return {
+            "atoms": str(len(self.molecule.positions)),
+            "temperature (K)": f"{self.temperature:g}",
+            "solvent": ", ".join(solvents_of(self.molecule.system)) or "vacuum",
+            "windows of its region": str(len(self.region) or ""),
+            "trajectory frames": "" if self.frames is None else f"{len(self.frames):,}",
+            "energy": "" if self.potential is None else "a function, guided by the force field",
         }
 
 

@@ -56,6 +56,7 @@ def test_mbar_reports_its_overlaps_and_the_torsions_profile(tmp_path):
     assert np.ptp(truth) > 14
     assert np.std(profile["f"][crossed] - truth) < 0.15
     assert "Overlap: B" in (page := (tmp_path / "report.html").read_text()) and "Profile: 0-1-2-3" in page
+    assert "<td>B</td><td>5</td><td>300</td><td>vacuum</td>" in page
 
 
 @pytest.mark.parametrize("options", [{"kernel": "mala"}, {"resample": True}, {"after_transport": True}])

@@ -34,9 +34,13 @@ def implicit_solvent(solvent: str | None) -> object:
     return MODELS[solvent][0] if solvent in MODELS else None
 
 
+def solvents_of(system: openmm.System) -> list[str]:
+    return [_model_of(force) for force in system.getForces() if isinstance(force, SOLVENT_FORCES)]
+
+
 def set_solvent(system: openmm.System, topology: app.Topology, solvent: str | None) -> None:
     """Add `solvent` to a System that has none. One that has a model keeps it, and `solvent` must agree."""
-    present = [_model_of(force) for force in system.getForces() if isinstance(force, SOLVENT_FORCES)]
+    present = solvents_of(system)
     if len(present) > 1:
         raise InputError(f"The files bring {len(present)} solvent models ({', '.join(present)}). Keep one.")
     if present and solvent not in (None, present[0]):

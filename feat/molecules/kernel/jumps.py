@@ -3,7 +3,6 @@
 Each preserves volume and is as likely as its inverse, so the plain Metropolis test applies.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -26,14 +25,13 @@ from feat.molecules.kernel.lanes import (
 )
 from feat.molecules.kernel.layout import ENERGIES_ONLY, JUMP_KNOBS, JUMPS, KEPT, OUTSIDE
 from feat.molecules.kernel.moves import advance
-from feat.molecules.kernel.vectors import Table, between, cross, dot, mix, scaled
+from feat.molecules.kernel.vectors import Table, Vector, between, cross, dot, mix, unit
 
 
 @routine
 def turn(n: int, state: Buffer, rotor: Any, c: Real, s: Real) -> None:
     """Rotate about the bond rotor[0] → rotor[1] the atoms i that have rotor[2 + i] set, by the angle with cosine c."""
-    axis = between(state, rotor[0], rotor[1])
-    axis = scaled(1.0 / math.sqrt(dot(axis, axis)), axis)
+    axis = unit(between(state, rotor[0], rotor[1]))
     for i in share(0, n):
         if rotor[2 + i]:
             d = between(state, rotor[1], i)
@@ -44,17 +42,40 @@ def turn(n: int, state: Buffer, rotor: Any, c: Real, s: Real) -> None:
     barrier()
 
 
+@inline
+def mirrored(n: int, state: Buffer, rows: Any, atom: int, normal: Vector) -> Vector:
+    """Where a flip's mirror takes an atom, from the start of its axis."""
+    d = between(state, n + rows[n, 1], n + atom)
+    return mix(1.0, d, -2.0 * dot(d, normal), normal) if rows[atom, 3] else d
+
+
 @routine
-def flip(n: int, state: Buffer, planes: Any) -> None:
-    """Mirror each atom in the plane of its three `planes` atoms, and invert the whole, which restores every handedness
-    but the ring's or the amine's own. It reads the positions that `jump` has saved."""
+def corner(centre: Vector, first: Vector, second: Vector) -> tuple[Vector, Vector, Vector]:
+    """Axes that treat the two bonds of a corner alike."""
+    a, b = unit(mix(1.0, first, -1.0, centre)), unit(mix(1.0, second, -1.0, centre))
+    inward, across = unit(mix(1.0, a, 1.0, b)), unit(mix(1.0, a, -1.0, b))
+    return inward, across, cross(inward, across)
+
+
+@routine
+def flip(n: int, state: Buffer, rows: Any) -> None:
+    """Do a flip as `feat.molecules.jumps` describes it, from the positions that `jump` has saved."""
+    start, end = n + rows[n, 1], n + rows[n, 2]
+    axis = between(state, start, end)
+    u, v = cross(axis, between(state, start, n + rows[n, 0])), cross(axis, between(state, end, n + rows[n, 3]))
+    normal = unit(mix(1.0, u, if_less(dot(u, v), 0.0, constant(-1.0), 1.0), v))
     for i in share(0, n):
-        centre = n + planes[i, 0]
-        normal = cross(between(state, centre, n + planes[i, 1]), between(state, centre, n + planes[i, 2]))
-        shift = scaled(2.0 * dot(between(state, centre, n + i), normal) / dot(normal, normal), normal)
-        store(state, 3 * i, shift[0] - load(state, 3 * i))
-        store(state, 3 * i + 1, shift[1] - load(state, 3 * i + 1))
-        store(state, 3 * i + 2, shift[2] - load(state, 3 * i + 2))
+        centre, first, second = rows[i, 0], rows[i, 1], rows[i, 2]
+        if rows[centre, 3] or rows[first, 3] or rows[second, 3]:
+            d, moved = between(state, n + centre, n + i), mirrored(n, state, rows, centre, normal)
+            old = corner(
+                between(state, start, n + centre), between(state, start, n + first), between(state, start, n + second)
+            )
+            new = corner(moved, mirrored(n, state, rows, first, normal), mirrored(n, state, rows, second, normal))
+            d = mix(1.0, mix(dot(d, old[0]), new[0], dot(d, old[1]), new[1]), dot(d, old[2]), new[2])
+            store(state, 3 * i, load(state, 3 * start) + moved[0] + d[0])
+            store(state, 3 * i + 1, load(state, 3 * start + 1) + moved[1] + d[1])
+            store(state, 3 * i + 2, load(state, 3 * start + 2) + moved[2] + d[2])
     barrier()
 
 

@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from feat.molecules.kernel.lanes import inline, routine
-from feat.molecules.kernel.vectors import Vector, cross, dot, mix, scaled
+from feat.molecules.kernel.vectors import Vector, cross, dot, mix, scaled, unit
 
 
 @inline
@@ -29,8 +29,7 @@ def shift(x: Any, atom: int, by: Vector) -> None:
 
 @inline
 def axes(axis: Vector, across: Vector) -> tuple[Vector, Vector, Vector]:
-    along, normal = scaled(1.0 / math.sqrt(dot(axis, axis)), axis), cross(axis, across)
-    normal = scaled(1.0 / math.sqrt(dot(normal, normal) + 1e-30), normal)
+    along, normal = unit(axis), unit(cross(axis, across))
     return along, cross(normal, along), normal
 
 

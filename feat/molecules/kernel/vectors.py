@@ -35,6 +35,11 @@ def scaled(s: Real, a: Vector) -> Vector:
 
 
 @inline
+def unit(a: Vector) -> Vector:
+    return scaled(1.0 / math.sqrt(dot(a, a) + 1e-30), a)
+
+
+@inline
 def mix(s: Real, a: Vector, t: Real, b: Vector) -> Vector:
     return s * a[0] + t * b[0], s * a[1] + t * b[1], s * a[2] + t * b[2]
 

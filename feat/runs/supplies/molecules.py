@@ -10,6 +10,7 @@ from feat.core.batches import in_batches, spread
 from feat.core.task import derive_seed
 from feat.molecules import graph
 from feat.molecules.chart import Chart
+from feat.molecules.jumps import jumps_of
 from feat.molecules.potential import make_potential
 from feat.runs.effort import Breadth, Sampling
 from feat.runs.stages import Stages
@@ -36,15 +37,16 @@ class MolecularSupply(Supply):
     def __init__(self, state: MolecularState, device: torch.device) -> None:
         super().__init__(device)
         self.state, self.graph = state, graph.bond_graph(state.molecule)
-        self.jumps = graph.jumps(self.graph, state.molecule.positions, state.region)
-        self.rings = graph.ring_sizes(self.graph)
+        self.jumps = jumps_of(self.graph, state.molecule.positions, state.region)
+        self.rings = [max(map(len, system)) for system in graph.puckering_rings(self.graph)]
         self.windows = [*state.region, *graph.configuration(self.graph, state.molecule.positions)]
         self.potential = make_potential(state.molecule, self.windows, self.jumps, device)
         self.largest_ring = max(self.rings, default=0)
         self.confined = graph.confined(self.graph, state.region)
         self.metric: tuple[Chart, Tensor] | None = None  # what preconditions a confined state's trajectories
         self.disagreement = 1.0  # between the first level's chains
-        self._ladder: dict[str, Tensor] = {}  # where those chains ended
+        self.recorded = torch.zeros(0)  # their frames: (frames, chains, atoms, 3)
+        self._ladder: dict[str, Tensor] = {}  # where they ended
         self._remarks = slips.remarks(state.molecule, state.temperature, state.region)
         if held := [w.atoms[1:3] for w in self.windows[len(state.region) :] if w.middle in (0, math.pi)]:
             bonds = ", ".join(f"{i}={j}" for i, j in held)
@@ -93,10 +95,8 @@ class MolecularSupply(Supply):
         stages.complete(key, "sampling", production, share=0.25)
         frames = production.frames.flatten(0, 1)
         if not level:
-            self._ladder = replicas.tensors() | {
-                "rushed": torch.tensor(replicas.rushed),
-                "stride": torch.tensor(stride),
-            }
+            self._ladder = replicas.tensors() | {"rushed": torch.tensor(replicas.rushed)}
+            self.recorded = production.frames
             angles = self.space(frames).watched(frames).unflatten(0, production.frames.shape[:2])
             self.disagreement = disagreement(torsion_moments(angles)[None])
         if level or not self._stretches:
@@ -150,9 +150,7 @@ class MolecularSupply(Supply):
         )
         replicas.take_tuning(ladder)
         replicas.rushed = bool(ladder["rushed"])
-        return RecordedStarts(
-            replicas, self.pilot.unflatten(0, (-1, starts.shape[1]))[:, chains], int(ladder["stride"])
-        )
+        return RecordedStarts(replicas, self.recorded[:, chains], max(1, self.plan().production // len(self.recorded)))
 
     @property
     def mixing(self) -> float:
@@ -160,7 +158,9 @@ class MolecularSupply(Supply):
         return 16 * self.plan().production * self.disagreement / (1 - min(self.disagreement, 0.9))
 
     def findings(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("pilot", "metric", "disagreement", "_ladder", "_remarks")}
+        return {
+            name: getattr(self, name) for name in ("pilot", "metric", "disagreement", "recorded", "_ladder", "_remarks")
+        }
 
     def remarks(self) -> list[str]:
         return list(dict.fromkeys(self._remarks))

@@ -19,7 +19,7 @@ def exercise(molecule):
     q = chart.to_internal(x)
     point, force = potential.evaluate(chart.to_cartesian(q))
     turn, weights = potential.point(-x[:1]), torch.tensor([[0.4, 0.3, 0.2, 0.1]])
-    last = sum(map(len, potential.jumps)) - 1  # a flip, where there is one
+    last = len(potential.jumps.rotors) + len(potential.jumps.flips) - 1  # a flip, where there is one
     draws = torch.tensor([[[0.96, 0.28, 1, 0, budget] for budget in (1e3, -1e3, 1e4)]])
     potential.jump(turn, weights, torch.tensor([[1, 0], [0, 1], [last, last]]), draws)
     end, v = potential.leapfrog(x[:1], x[1:] * 5, weights, torch.tensor([1e-3]), 4)

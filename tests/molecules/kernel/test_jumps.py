@@ -1,15 +1,35 @@
+import numpy as np
+import openmm
 import pytest
 import torch
 
-from feat.core.potential import Potential
+import feat
+from feat.core.potential import Jumps, Potential
 from feat.molecules import graph
 from feat.molecules.geometry import dihedrals
+from feat.molecules.potential import make_potential
+from feat.sampling.replicas import Replicas
+from feat.sampling.stages import Production
 from tests import examples
 
 
-def flipped(potential, x):
-    assert len(potential.jumps.flips) == 1
-    return potential.moved(x, torch.tensor([len(potential.jumps.rotors)] * 2), torch.zeros(len(x), 4))
+def flipped(potential, x, flip=0):
+    return potential.moved(x, torch.tensor([len(potential.jumps.rotors) + flip] * 2), torch.zeros(len(x), 4))
+
+
+def ring(size):
+    """Carbons with stiff bonds and angles, on a crown."""
+    system, bonds, angles = openmm.System(), openmm.HarmonicBondForce(), openmm.HarmonicAngleForce()
+    for i in range(size):
+        system.addParticle(12.0)
+        bonds.addBond(i, (i + 1) % size, *examples.BOND)
+        angles.addAngle(i, (i + 1) % size, (i + 2) % size, *examples.ANGLE)
+    system.addForce(bonds)
+    system.addForce(angles)
+    turns = 2 * np.pi * np.arange(size) / size
+    radius = 0.13 / (2 * np.sin(np.pi / size))
+    positions = np.stack([radius * np.cos(turns), radius * np.sin(turns), 0.037 * (-1) ** np.arange(size)], axis=1)
+    return feat.State.from_openmm(system, positions).molecule
 
 
 def test_a_turn_changes_one_torsion_and_no_bond_or_angle(device):
@@ -24,18 +44,43 @@ def test_a_turn_changes_one_torsion_and_no_bond_or_angle(device):
     torch.testing.assert_close(potential.point(y).parts[:, :2], potential.point(x).parts[:, :2], atol=5e-3, rtol=0)
 
 
-@pytest.mark.parametrize("name", ["ethylmethylamine", "lidocaine", "methylcyclohexanone"])  # an amide has no flip
-def test_a_flip_is_its_own_inverse_and_keeps_volume_bonds_and_stereocentres(name):
+@pytest.mark.parametrize(
+    ("name", "flips"), [("ethylmethylamine", 1), ("lidocaine", 1), ("proline", 1), ("methylcyclohexanone", 13)]
+)  # an amide has no flip, and a five-ring no flap
+def test_a_flip_is_its_own_inverse_and_keeps_volume_bonds_and_stereocentres(name, flips):
     molecule = examples.molecule(name)
     potential, x = examples.potential(molecule), examples.shaken(molecule, 1, 0.001)
-    y = flipped(potential, x)
-    torch.testing.assert_close(flipped(potential, y), x)
+    assert len(potential.jumps.flips) == flips
     steps = 5e-4 * torch.eye(x.numel()).view(-1, *x.shape[1:])
-    jacobian = (flipped(potential, x + steps) - flipped(potential, x - steps)).flatten(1).double() / 1e-3
-    assert abs(float(jacobian.det())) == pytest.approx(1, abs=0.005)
-    before, after = potential.point(x), potential.point(y)
-    torch.testing.assert_close(after.parts[:, 0], before.parts[:, 0], atol=0.02, rtol=0)
-    assert float(after.outside) == 0
+    for flip in range(flips):
+        y = flipped(potential, x, flip)
+        assert (y - x).abs().max() > 0.02
+        torch.testing.assert_close(flipped(potential, y, flip), x)
+        jacobian = (flipped(potential, x + steps, flip) - flipped(potential, x - steps, flip)).flatten(1) / 1e-3
+        assert abs(float(jacobian.double().det())) == pytest.approx(1, abs=0.005)
+        before, after = potential.point(x), potential.point(y)
+        torch.testing.assert_close(after.parts[:, 0], before.parts[:, 0], atol=0.02, rtol=0)
+        assert float(after.outside) == 0
+
+
+def test_flaps_leave_a_rings_distribution_as_dynamics_alone_gives_it():
+    molecule, means, errors = ring(10), [], []
+    starts = torch.as_tensor(molecule.positions).expand(1, 512, -1, -1)
+    torsions = (torch.arange(10)[:, None] + torch.arange(4)) % 10
+    with_flaps = examples.potential(molecule)
+    for potential in (with_flaps, make_potential(molecule, [], Jumps(), starts.device)):
+        replicas = Replicas(potential, starts, torch.tensor(1 / examples.KT), torch.Generator(), steps=100)
+        examples.finish(Production(replicas, 1, 100, adaptation=0.3))
+        examples.finish(production := Production(replicas, 20, 3), seed=1)
+        angles = dihedrals(production.frames.flatten(0, 1), torsions).unflatten(0, (-1, 512))
+        chains = (angles[..., None] * torch.arange(1, 4)).cos().mean((0, 2))
+        means.append(chains.mean(0))
+        errors.append(chains.std(0) / 512**0.5)
+    assert ((means[0] - means[1]).abs() < 4 * torch.hypot(*errors)).all()
+    point, weights = replicas.rung(), replicas.weights.expand(512, -1)
+    flaps = range(1, 1 + with_flaps.jumps.flaps)
+    rises = torch.cat([point.rise(with_flaps.point(flipped(with_flaps, point.x, k)), weights) for k in flaps])
+    assert (-rises).clamp(max=0).exp().mean() > 0.05  # so they did take part
 
 
 def test_a_flip_inverts_an_amine_and_mirrors_a_chair():
