@@ -43,6 +43,7 @@ class Jumps(NamedTuple):
     rotors: np.ndarray = np.zeros((0, 2), np.int32)
     flips: np.ndarray = np.zeros((0, 0, 4), np.int32)
     flaps: int = 0  # how many of the flips, at their end, move only a part of a ring
+    ring_atoms: frozenset[int] = frozenset()  # of the ring systems that have such flaps
 
 
 class Potential(ABC):

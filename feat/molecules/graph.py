@@ -113,6 +113,12 @@ def puckering_rings(graph: nx.Graph) -> list[list[list[int]]]:
     return systems
 
 
+def ring_sizes(graph: nx.Graph) -> list[list[int]]:
+    """For each of those systems, the sizes of the rings that pucker, or of all if only the whole folds."""
+    systems = puckering_rings(graph)
+    return [[len(ring) for ring in rings if puckers(graph, ring)] or list(map(len, rings)) for rings in systems]
+
+
 def puckers(graph: nx.Graph, ring: Collection[int]) -> bool:
     return len(ring) > 6 or any(graph.degree[atom] > 3 for atom in ring) or _has_pyramid(graph, ring)
 

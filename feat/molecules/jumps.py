@@ -20,16 +20,17 @@ _LONGEST_FLAP = 4  # atoms
 
 def jumps_of(graph: nx.Graph, positions: np.ndarray, region: Sequence[Window] = ()) -> Jumps:
     """The flips turn an amine or a whole ring system inside out, as from chair to chair, or flap a part of a ring."""
-    flips, flaps = list(_amines(graph, positions)), []
+    flips, flaps, ring_atoms = list(_amines(graph, positions)), [], frozenset[int]()
     for rings in puckering_rings(graph):
         atoms = set().union(*rings)
         anchors = {atom: path[0] for atom, path in nx.multi_source_dijkstra_path(graph, atoms).items()}
         corners = [[anchors[atom], *sorted(set(graph[anchors[atom]]) & atoms)[:2]] for atom in range(len(graph))]
         i, a, j = rings[0][:3]
         flips.append(_flip(corners, atoms - {i, a, j}, (a, i, j, a)))
-        flaps += [_flip(corners, *flap) for ring in rings for flap in _flaps(graph, atoms, ring)]
+        if found := [_flip(corners, *flap) for ring in rings for flap in _flaps(graph, atoms, ring)]:
+            flaps, ring_atoms = flaps + found, ring_atoms | atoms
     tables = np.array(flips + flaps, dtype=np.int32).reshape(-1, len(graph) + 1, 4)
-    return Jumps(free_rotors(graph, region), tables, len(flaps))
+    return Jumps(free_rotors(graph, region), tables, len(flaps), ring_atoms)
 
 
 def _flip(corners: list[list[int]], mirrored: Collection[int], plane: Sequence[int]) -> list[list[int]]:

@@ -25,9 +25,10 @@ EnergyAndForces = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 class KernelPotential(Potential):
-    """A force field on the batched kernel. Its parts, in kJ/mol: bonds, angles, the rest in vacuum, and the solvent."""
+    """A force field on the batched kernel, in kJ/mol. Its parts: bonds, impropers and most angles; the angles within
+    rings that flap; the rest in vacuum; and the solvent."""
 
-    exponents: tuple[float, ...] = (0.0, 0.25, 1.0, 1.0)  # leaving the bonds alone saves rungs
+    exponents: tuple[float, ...] = (0.0, 2.0, 1.0, 1.0)  # leaving the vibrations alone saves rungs
 
     def __init__(self, tables: Tables, windows: Sequence[Window], jumps: Jumps, device: torch.device) -> None:
         for window in windows:

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from feat.sampling.collection import ITERATIONS_PER_SLICE
-from feat.sampling.replicas import STEPS
-from feat.sampling.stages import SCATTER, tempering
+from feat.sampling.replicas import SCATTER, STEPS
+from feat.sampling.stages import tempering
 from feat.states.symmetry import Particles, Symmetry
 
 MAX_LEVEL = 3
@@ -58,18 +58,22 @@ class Sampling:
         return tempering(self.rungs, self.top)
 
     @staticmethod
-    def of(rotors: np.ndarray, rings: list[int], level: int, confined: bool) -> "Sampling":
-        """Effort grows with the slow motions: free rotors larger than a methyl group, and systems of rings that can
-        pucker, of which `rings` gives each one's largest.
+    def of(rotors: np.ndarray, rings: list[list[int]], level: int, confined: bool) -> "Sampling":
+        """Effort grows with the slow motions: free rotors larger than a methyl group, and the rings that can pucker,
+        whose sizes `rings` gives system by system.
 
-        Jumps turn the rotors, so their ladder can be short. A ring has to drift across its barriers.
+        Jumps turn the rotors, so their ladder can be short. A flap fits only a ring that is soft. Fused rings have
+        to drift across their barriers together, which takes long trajectories.
         """
-        motions, atoms = int((rotors[:, 2:].sum(axis=1) > 3).sum()) + 3 * len(rings), rotors.shape[1] - 2
         if confined:
             return Sampling(1 + 2 * level, 0.85 ** (2 * level), 200 * 2**level, 300 * 2**level, confined=True)
-        rungs, ring = round(1 + 0.65 * math.sqrt(atoms)) + level, max(rings, default=0)
-        top, steps = (0.4 * 0.8**level, STEPS) if ring < 6 else (0.3 * 0.8**level, STEPS * (2 if ring == 6 else 4))
-        return Sampling(rungs, top, (50 + 12 * motions) * 3**level, (100 + 25 * motions) * 3**level, steps)
+        motions, atoms = int((rotors[:, 2:].sum(axis=1) > 3).sum()) + 3 * sum(map(len, rings)), rotors.shape[1] - 2
+        rungs, top, steps = round(1 + 0.65 * math.sqrt(atoms)) + level, 0.4, STEPS
+        if any(len(system) > 1 and max(system) > 5 for system in rings):
+            rungs, top, steps = rungs + 2, 0.15, 5 * STEPS
+        elif (ring := max(map(max, rings), default=0)) > 5:
+            rungs, top = rungs + (1 if ring < 8 else 2), 0.3
+        return Sampling(rungs, top * 0.8**level, (50 + 12 * motions) * 3**level, (100 + 25 * motions) * 3**level, steps)
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ class Jumper:
 
     def __init__(self, potential: Potential, generator: torch.Generator) -> None:
         self._potential, self._generator, device = potential, generator, potential.device
-        rotors, flips, self._flaps = potential.jumps
+        rotors, flips, self._flaps, _ = potential.jumps
         axes, whole = rotors[:, :2], len(flips) - self._flaps
         touching = (axes[:, None, :, None] == axes[None, :, None, :]).any(axis=(2, 3)).astype(int)
         near = np.eye(len(rotors) + len(flips), dtype=np.float32)

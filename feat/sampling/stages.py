@@ -8,9 +8,7 @@ from torch import Tensor
 
 from feat.core.task import Task
 from feat.errors import InputError
-from feat.sampling.replicas import Replicas
-
-SCATTER = 0.03  # low enough for any ring to flip and any amide to turn
+from feat.sampling.replicas import SCATTER, Replicas
 
 
 def _sweeps_per_slice(replicas: Replicas) -> int:

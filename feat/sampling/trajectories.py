@@ -27,8 +27,8 @@ def diagnosis(frames: Tensor, equilibrium: Tensor, potential: Potential, graph: 
     theirs, ours = (potential.point(x).parts.double() / kt for x in (frames, equilibrium))
     gaps = theirs.mean(0) - ours.mean(0)
     noise = ours.std(0) * (1 / len(theirs) + 1 / len(ours)) ** 0.5
-    # Bonds and angles decorrelate at once, so their means are sharp; the soft parts follow the conformers.
-    slack = torch.tensor([0.02, 0.1, 0.5, 0.5], device=gaps.device)[-len(gaps) :]
+    # Bonds and angles decorrelate at once, so their means are sharp; the other parts follow the conformers.
+    slack = torch.tensor([0.08, 0.5, 0.5, 0.5], device=gaps.device)[-len(gaps) :]
     if bool((gaps.abs() > 5 * noise + slack * ours.std(0)).any()):
         return (
             f"its mean energy is off by {float(gaps.sum()):+.1f} kT, as from another temperature or force field, "

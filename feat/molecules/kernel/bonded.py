@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from feat.molecules.kernel.lanes import Buffer, Real, atan2, constant, floor, if_less, inline, lookup, routine, share
-from feat.molecules.kernel.layout import ANGLE, BOND, CMAP, IMPROPER, TORSION
+from feat.molecules.kernel.layout import BOND, CMAP, IMPROPER, TORSION
 from feat.molecules.kernel.vectors import Table, between, cross, dihedral, dot, mix, push, scaled, twist
 
 
@@ -26,11 +26,11 @@ def bonds(table: Table, state: Buffer, sums: Buffer, weight: Real, pushing: bool
 
 
 @routine
-def angles(table: Table, state: Buffer, sums: Buffer, weight: Real, pushing: bool) -> Real:
+def angles(table: Table, kind: int, state: Buffer, sums: Buffer, weight: Real, pushing: bool) -> Real:
     """k (θ − θ0)² / 2, also where θ is near π."""
     starts, atoms, values, _ = table
     energy = constant(0.0)
-    for row in share(starts[ANGLE], starts[ANGLE + 1]):
+    for row in share(starts[kind], starts[kind + 1]):
         a, b = between(state, atoms[row, 1], atoms[row, 0]), between(state, atoms[row, 1], atoms[row, 2])
         normal = cross(a, b)
         area = math.sqrt(dot(normal, normal) + 1e-18)

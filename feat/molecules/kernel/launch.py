@@ -33,7 +33,7 @@ class Kernel:
     """A force field with its windows and its jumps."""
 
     def __init__(self, tables: Tables, jumps: Jumps, device: torch.device) -> None:
-        arrays = (*tables.pack(), jumps.rotors.astype(np.int32), jumps.flips.astype(np.int32))
+        arrays = (*tables.pack(jumps.ring_atoms), jumps.rotors.astype(np.int32), jumps.flips.astype(np.int32))
         self._launch = backend(device).Launcher([torch.as_tensor(array, device=device) for array in arrays])
         self._no_jumps = torch.zeros(0, 2, dtype=torch.int64, device=device)
 

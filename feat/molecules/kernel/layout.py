@@ -4,16 +4,17 @@
 # (float32) hold the terms of kind k:
 BOND = 0  # i j | length, k
 ANGLE = 1  # i j k | angle, k
-IMPROPER = 2  # i j k l | cos, sin of the rest angle, k:  k (θ − θ0)²
-TORSION = 3  # i j k l order | c0, then cos and sin coefficients of orders 1 to 6
-CMAP = 4  # i j k l, i j k l, offset into `grid`, size |
-PAIR = 5  # i j | c12, c6, Coulomb product, GB product, neck (d0, m0) of i from j, and of j from i, the least far r²
-EXCLUDED = 6  # the same, for pairs that only the solvent couples
-BORN = 7  # one row per atom | GB self product, offset radius, scaled radius, radius, surface factor, α, β, γ
-SOLVENT = 8  # has tanh, has neck | 1/ε solute, 1/ε solvent, κ, neck cutoff
-WINDOW = 9  # i j k l | cos, sin of the middle, the half width
-DISTANCE = 10  # i j | the middle of the window, its half width
-KINDS = 11
+RING_ANGLE = 2  # the same, within the rings that flap
+IMPROPER = 3  # i j k l | cos, sin of the rest angle, k:  k (θ − θ0)²
+TORSION = 4  # i j k l order | c0, then cos and sin coefficients of orders 1 to 6
+CMAP = 5  # i j k l, i j k l, offset into `grid`, size |
+PAIR = 6  # i j | c12, c6, Coulomb product, GB product, neck (d0, m0) of i from j, and of j from i, the least far r²
+EXCLUDED = 7  # the same, for pairs that only the solvent couples
+BORN = 8  # one row per atom | GB self product, offset radius, scaled radius, radius, surface factor, α, β, γ
+SOLVENT = 9  # has tanh, has neck | 1/ε solute, 1/ε solvent, κ, neck cutoff
+WINDOW = 10  # i j k l | cos, sin of the middle, the half width
+DISTANCE = 11  # i j | the middle of the window, its half width
+KINDS = 12
 ATOM_COLUMNS = 10
 VALUE_COLUMNS = 13
 MAX_ORDER = 6
@@ -21,7 +22,7 @@ FAR = 0.2  # the most (scaled radius / r)² of a far pair, whose Born integrals 
 
 # The energy comes in parts, which replicas weight differently. The last "part" is how far outside its windows a
 # replica lies: zero inside. Only trajectories feel a force from it.
-BOND_PART, ANGLE_PART, SOFT_PART, SOLVENT_PART, OUTSIDE = range(5)
+STIFF_PART, RING_PART, SOFT_PART, SOLVENT_PART, OUTSIDE = range(5)
 PARTS = 4
 
 # For n atoms, `state` has slots for positions (3n), velocities (3n), inverse Born radii (n) and their slopes (n).

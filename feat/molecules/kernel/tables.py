@@ -62,9 +62,11 @@ class Tables:
 
         return other.solvated and not self.solvated and all(map(np.array_equal, dry(self), dry(other)))
 
-    def pack(self) -> tuple[np.ndarray, ...]:
+    def pack(self, ring_atoms: frozenset[int] = frozenset()) -> tuple[np.ndarray, ...]:
         """(starts, atoms, values, grid)"""
         rows = dict(self.rows)
+        for kind, within in ((layout.ANGLE, False), (layout.RING_ANGLE, True)):
+            rows[kind] = [term for term in self.rows[layout.ANGLE] if ring_atoms.issuperset(term[0]) == within]
         rows[layout.TORSION] = [
             ((*atoms, (int(np.flatnonzero(series)[-1]) + 1) // 2), series.tolist())
             for atoms, series in self.series.items()

@@ -38,10 +38,10 @@ class MolecularSupply(Supply):
         super().__init__(device)
         self.state, self.graph = state, graph.bond_graph(state.molecule)
         self.jumps = jumps_of(self.graph, state.molecule.positions, state.region)
-        self.rings = [max(map(len, system)) for system in graph.puckering_rings(self.graph)]
+        self.rings = graph.ring_sizes(self.graph)
         self.windows = [*state.region, *graph.configuration(self.graph, state.molecule.positions)]
         self.potential = make_potential(state.molecule, self.windows, self.jumps, device)
-        self.largest_ring = max(self.rings, default=0)
+        self.largest_ring = max(map(max, self.rings), default=0)
         self.confined = graph.confined(self.graph, state.region)
         self.metric: tuple[Chart, Tensor] | None = None  # what preconditions a confined state's trajectories
         self.disagreement = 1.0  # between the first level's chains
