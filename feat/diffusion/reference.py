@@ -88,9 +88,16 @@ class Reference:
             own = score(noisy, tau.float()[None]).double()
             excess.append((own + (noisy - self.mean) * self.precision(tau)).square().mean(0))
             if tau == levels[0]:
-                width = 0.7 * math.sqrt(len(y)) / max(float(torch.linalg.matrix_norm(own, 2)), 1e-30)
+                width = 0.7 / max(widest(own), 1e-30)
         fields = self.mean, self.variance, self.periodic, self.low, self.high
         return Reference(*fields, levels, torch.stack(excess)), min(width, schedule.largest / TOP)
+
+
+def widest(rows: Tensor) -> float:
+    """The largest root mean square of the rows (n, d) along any direction."""
+    if not bool(rows.isfinite().all()):
+        return math.nan
+    return float(torch.linalg.eigvalsh(rows.T @ rows / len(rows))[-1].sqrt()) if rows.shape[1] else 0.0
 
 
 def log_normal(y: Tensor, mean: Tensor, precision: Tensor) -> Tensor:

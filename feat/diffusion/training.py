@@ -17,7 +17,7 @@ from feat.diffusion import inputs
 from feat.diffusion.coordinates import Coordinates, Plain
 from feat.diffusion.model import Model
 from feat.diffusion.networks import Network, Shape
-from feat.diffusion.reference import TOP, TOP_ANGLE, Reference
+from feat.diffusion.reference import TOP, TOP_ANGLE, Reference, widest
 from feat.errors import InputError
 from feat.estimators import verdict as policy
 from feat.learning.training import Training
@@ -103,8 +103,7 @@ def _grain(y: Tensor, resolution: float) -> float:
 def largest_noise(y: Tensor, periodic: Tensor) -> float:
     """Enough to make the samples y Gaussian, and their angles uniform."""
     free = spread(y, CALIBRATION)[:, ~periodic].double()
-    widest = float(torch.linalg.matrix_norm(free - free.mean(0), 2)) / math.sqrt(len(free)) if free.shape[1] else 0.0
-    return max(TOP * widest, TOP_ANGLE * bool(periodic.any()))
+    return max(TOP * widest(free - free.mean(0)), TOP_ANGLE * bool(periodic.any()))
 
 
 def step_mismatch(upper: Tensor, lower: Tensor, score: Tensor, step: Tensor, delta: Tensor) -> Tensor:
@@ -182,7 +181,7 @@ def fit(
     model = Model(
         network, coordinates, reference, network.schedule, policy.warned(policy.hurried_reasons(task.hurried))
     )
-    return model.calibrated(y := spread(y, CALIBRATION), y[:, :0], inputs.seeded(seed, "calibration", y.device))
+    return model.calibrated(y := spread(y, min(CALIBRATION, 2**21 // dim)), y[:, :0], inputs.seeded(seed, "calibration", y.device))
 
 
 def checked_samples(samples: Any) -> Tensor:

@@ -3,7 +3,7 @@
     python workflows/benchmarks/limits.py [WORD ...]    # only the rows whose names have one of these words
 
 Runs get `max_minutes` of one half, so this shows that they start, keep to the clock and end in a verdict. It needs
-AmberTools' tleap on the PATH, and 3 GB of disk.
+AmberTools on the PATH, and 21 GB of disk.
 """
 
 import subprocess
@@ -16,17 +16,35 @@ from pathlib import Path
 import generated
 from commands import header, python, row
 
+from feat.molecules.files import load_molecule
+from feat.molecules.trajectory import write_frames
+
+DIPEPTIDE = [
+    str(Path(__file__).parents[2] / f"systems/alanine-dipeptide/alanine-dipeptide.{end}") for end in ("prmtop", "crd")
+]
 GIGABYTES, SECONDS = 8, 600
 _CAPPED = f"""
-import json, resource, signal
+import importlib, json, resource, signal
 resource.setrlimit(resource.RLIMIT_DATA, ({GIGABYTES} << 30,) * 2)
 signal.alarm({SECONDS})
 import feat
 def well(x): return x.square().sum(1) / 2
 def normal(*shape): import torch; return torch.randn(shape, generator=torch.Generator().manual_seed(0))
-def analyze(*arguments):
-    from feat.cli.analyze import main
-    sys.exit(main(["--json", *arguments]))
+def cli(name, *arguments):
+    sys.exit(importlib.import_module("feat.cli." + name).main(list(arguments)))
+def analyze(*arguments): cli("analyze", "--json", *arguments)
+def sweep(jobs):
+    from feat.cli import plan
+    plan.sweep_jobs(plan.read_request(["experiment=aldp_heating", f"seed=range({{jobs}})"]))
+def fluid(count):
+    import numpy, openmm
+    system, force, side = openmm.System(), openmm.NonbondedForce(), int(count ** (1 / 3)) + 1
+    for _ in range(count): system.addParticle(40), force.addParticle(0, 0.34, 1)
+    force.setNonbondedMethod(force.CutoffPeriodic), force.addGlobalParameter("charge", 0)
+    force.addParticleParameterOffset("charge", 0, 1, 0, 0)
+    system.addForce(force), system.setDefaultPeriodicBoxVectors(*0.4 * side * numpy.eye(3))
+    positions = 0.4 * numpy.indices([side] * 3).reshape(3, -1).T[:count]
+    feat.State.from_openmm(system, positions, global_parameters={{"charge": 1}})
 try:
     found = eval(sys.argv[1])
     print(json.dumps({{"verdict": getattr(found, "verdict", "done")}}))
@@ -69,6 +87,35 @@ def windows(folder: Path, megabytes: int) -> str:
     return f"analyze('--windows', *{list(map(str, paths))})"
 
 
+def polyether(folder: Path, atoms: int) -> str:
+    """An alcohol, whose units have seven atoms or three."""
+    ethers = next(count for count in (18, 19, 20) if (atoms - 3 - 7 * count) % 3 == 0)
+    return f"cli('prepare', '{'C' * ((atoms - 3 - 7 * ethers) // 3)}{'OCC' * ethers}O', '--output', '{folder}/{atoms}')"
+
+
+def _dipeptide_frame(folder: Path) -> tuple[Path, Path]:
+    """One frame as a DCD file and as a PDB file."""
+    molecule = load_molecule(*DIPEPTIDE)
+    write_frames(folder / "frame.dcd", molecule.positions[None], molecule)
+    return folder / "frame.dcd", folder / "frame.pdb"
+
+
+def models(argument: str, folder: Path, megabytes: int) -> str:
+    atoms = "".join(line for line in _dipeptide_frame(folder)[1].open() if line.startswith(("ATOM", "HETATM")))
+    count = megabytes * 10**6 // (len(atoms) + 22)
+    (folder / "models.pdb").write_text("".join(f"MODEL {k + 1:8d}\n{atoms}ENDMDL\n" for k in range(count)))
+    files = {"topology": DIPEPTIDE[0], "coordinates": DIPEPTIDE[1], argument: f"{folder}/models.pdb"}
+    return f"feat.State.from_files(**{files})"
+
+
+def dcd(folder: Path, gigabytes: int) -> str:
+    path, size = _dipeptide_frame(folder)[0], 3 * 4 * (22 + 2)
+    block = path.read_bytes()[-size:] * (10**7 // size - 1)
+    with path.open("ab") as file:
+        file.writelines([block] * (100 * gigabytes))
+    return f"feat.State.from_files(*{DIPEPTIDE}, trajectory='{path}')"
+
+
 def call(template: str) -> Callable[[Path, int], str]:
     return lambda folder, size: template.format(size=size, state="{state}" in template and peptide(folder, size))
 
@@ -97,6 +144,12 @@ LIMITS = {
     "atoms, diffusion": (100, call("feat.diffusion.train_molecule({state}, max_minutes=0.5).sample(100)")),
     "MB in a file of works": (200, works),
     "MB of λ windows": (2000, windows),
+    "atoms, prepare": (150, polyether),
+    "particles, to load for OpenMM": (500_000, call("fluid({size})")),
+    "MB of coordinates": (32, partial(models, "coordinates")),
+    "MB of a text trajectory": (100, partial(models, "trajectory")),
+    "GB of a binary trajectory": (20, dcd),
+    "jobs, to plan a sweep": (10_000, call("sweep({size})")),
 }
 
 if __name__ == "__main__":
@@ -106,7 +159,7 @@ if __name__ == "__main__":
             with tempfile.TemporaryDirectory() as folder:
                 at, past = (python(_CAPPED, code(Path(folder), each)) for each in (size, size + 1))
             cells = (
-                at["verdict"],
+                at.get("verdict", "done"),
                 f"{at['wall']:.0f}",
                 f"{at['megabytes']:,.0f}",
                 past["verdict"],
