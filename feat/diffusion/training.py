@@ -181,7 +181,9 @@ def fit(
     model = Model(
         network, coordinates, reference, network.schedule, policy.warned(policy.hurried_reasons(task.hurried))
     )
-    return model.calibrated(y := spread(y, min(CALIBRATION, 2**21 // dim)), y[:, :0], inputs.seeded(seed, "calibration", y.device))
+    return model.calibrated(
+        y := spread(y, min(CALIBRATION, 2**21 // dim)), y[:, :0], inputs.seeded(seed, "calibration", y.device)
+    )
 
 
 def checked_samples(samples: Any) -> Tensor:

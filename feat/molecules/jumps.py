@@ -20,7 +20,8 @@ _LONGEST_FLAP = 4  # atoms
 
 def jumps_of(graph: nx.Graph, positions: np.ndarray, region: Sequence[Window] = ()) -> Jumps:
     """The flips turn an amine or a whole ring system inside out, as from chair to chair, or flap a part of a ring."""
-    flips, flaps, ring_atoms = list(_amines(graph, positions)), [], frozenset[int]()
+    flips, ring_atoms = list(_amines(graph, positions)), frozenset[int]()
+    flaps: list[list[list[int]]] = []
     for rings in puckering_rings(graph):
         atoms = set().union(*rings)
         anchors = {atom: path[0] for atom, path in nx.multi_source_dijkstra_path(graph, atoms).items()}

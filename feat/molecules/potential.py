@@ -25,8 +25,8 @@ EnergyAndForces = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 class KernelPotential(Potential):
-    """A force field on the batched kernel, in kJ/mol. Its parts: bonds, impropers and most angles; the angles within
-    rings that flap; the rest in vacuum; and the solvent."""
+    """A force field on the batched kernel, in kJ/mol. Its parts: bonds, impropers and most angles; the angles that
+    bend when a ring flaps or a pyramid inverts; the rest in vacuum; and the solvent."""
 
     exponents: tuple[float, ...] = (0.0, 2.0, 1.0, 1.0)  # leaving the vibrations alone saves rungs
 

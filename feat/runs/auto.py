@@ -1,4 +1,4 @@
-"""Chooses a route from the pilot's samples, which enter no estimate.
+"""Chooses a route from the pilot's samples: from their spread and their memory, and never from an estimate.
 
 Costs are in microseconds on one core, at a CPU's batch sizes. They come from a fixed model of the kernel and the
 networks, never from the clock, so that a seed reproduces.
@@ -58,7 +58,7 @@ def _inefficiency(a: MolecularSupply, b: MolecularSupply) -> float:
     def within(supply: MolecularSupply) -> float:
         x = supply.recorded[:, :_CHAINS].transpose(0, 1)
         gaps = (b.energy(flat := x.flatten(0, 1)) - a.energy(flat)).nan_to_num().cpu().numpy()
-        return inefficiency(gaps, np.arange(len(x)).repeat(x.shape[1])) * supply.plan().production / x.shape[1]
+        return inefficiency(gaps, np.arange(len(x)).repeat(x.shape[1])) * supply.spacing
 
     return max(within(a), within(b))
 

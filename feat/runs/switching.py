@@ -127,13 +127,13 @@ def appended_leg(
 def mbar_leg(
     stages: Stages, supplies: Sequence[Supply], names: Sequence[str], target: float, patience: float
 ) -> Outcome:
-    crossing, first = _Crossing(stages, supplies, "hmc"), supplies[0]
+    crossing, (first, second) = _Crossing(stages, supplies, "hmc"), supplies
     schedule, _ = crossing.pilot.schedule(
         min(max(1, math.ceil(crossing.pilot.length / effort.RUNG_SPACING)), _MAX_RUNGS)
     )
-    assert isinstance(first, MolecularSupply)
+    assert isinstance(first, MolecularSupply) and isinstance(second, MolecularSupply)
     plan = effort.Sampling.of(crossing.bridge.potential.jumps.rotors, first.rings, 0, crossing.confined)
-    starts = [spread(x, first.breadth.ladder_chains) for x in crossing.frames]
+    starts = [each.recorded[-1, : first.breadth.ladder_chains] for each in (first, second)]
     replicas, scales = bridge_replicas(
         crossing.bridge, schedule, plan.scales[1:], starts, plan.steps, crossing.generator
     )

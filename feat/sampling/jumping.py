@@ -14,6 +14,7 @@ _TRIALS = 768  # for each rotor, when tuning
 _TABLE = 128  # angles in a rotor's table
 _UNTUNED = (1, 1, 1, 1, 1, 1, 1, 8, 1, 1, 1, 4)  # odds of each bin: thirds and halves of a circle, or any angle
 _PAIRED = 0.3  # the share of turns that take a second rotor along
+_SKIPPED = 0.25  # of flips, since one that is always accepted would only go back and forth
 
 
 def _tries(jumps: Jumps) -> tuple[int, int]:
@@ -39,7 +40,7 @@ class Jumper:
         touching = (axes[:, None, :, None] == axes[None, :, None, :]).any(axis=(2, 3)).astype(int)
         near = np.eye(len(rotors) + len(flips), dtype=np.float32)
         near[: len(rotors), : len(rotors)] = touching @ touching > 0
-        self._near, self._tuned = torch.as_tensor(near, device=device), len(rotors) + whole
+        self._near, self._rotors, self._tuned = torch.as_tensor(near, device=device), len(rotors), len(rotors) + whole
         self._pairs, self.count = self._near.nonzero(), jumps_per_sweep(potential.jumps)
         self._odds = torch.zeros(len(self._pairs), device=device)  # cumulative
         self._angles = torch.zeros(len(near), _TABLE, device=device)
@@ -94,4 +95,6 @@ class Jumper:
         angles = self._angles.take(places).add_(uniform[..., 2:4] - 0.5, alpha=math.pi / _BINS)
         angles[..., 1] *= (uniform[..., 4] < _PAIRED) & (pairs[:, 0] != pairs[:, 1])
         directions = torch.stack([angles.cos(), angles.sin()], dim=-1).flatten(2)
-        self._potential.jump(point, weights, pairs, torch.cat([directions, -uniform[..., 5:].log()], dim=2))
+        flips = (pairs[:, 0] >= self._rotors) & (pairs[:, 0] < self._tuned)
+        budgets = (-uniform[..., 5].log()).masked_fill_(flips & (uniform[..., 4] < _SKIPPED), -math.inf)
+        self._potential.jump(point, weights, pairs, torch.cat([directions, budgets[..., None]], dim=2))

@@ -43,6 +43,9 @@ class Preconditioned(Potential):
     def point(self, x: Tensor) -> Point:
         return self._potential.point(x)
 
+    def moved(self, x: Tensor, jump: Tensor, directions: Tensor) -> Tensor:
+        return self._potential.moved(x, jump, directions)
+
     def jump(self, point: Point, weights: Tensor, jumps: Tensor, draws: Tensor) -> None:
         self._potential.jump(point, weights, jumps, draws)
 

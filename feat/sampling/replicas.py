@@ -1,7 +1,7 @@
 """Independent chains of replica exchange, moved by Hamiltonian Monte Carlo, turns about bonds and flips.
 
 Every move has a Metropolis test, so the first rung samples the state exactly, with no time-step bias. Higher rungs
-scale down the torsion and nonbonded energy, and the angles within rings more so, until all barriers are low.
+scale down the torsion and nonbonded energy, and the supple angles more so, until all barriers are low.
 """
 
 from functools import partial
@@ -14,7 +14,7 @@ from feat.core.potential import Point, Potential
 from feat.sampling.jumping import Jumper
 
 STEPS = 20  # of leapfrog, in a trajectory
-SCATTER = 0.03  # the least scale of any part: low enough for any ring to flip and any amide to turn
+SCATTER = 0.03  # a scale at which any ring flips and any amide turns; no exponent takes a part below it
 _ACCEPTANCE = 0.7
 _FIRST_STEP = 4e-4  # nm, for unit masses and energies in kT; well below the stability limit of a covalent bond
 
@@ -62,7 +62,7 @@ class Replicas:
         return Replayed(sweep, self.generator, self.potential.capturable)
 
     def _ladder(self) -> Tensor:
-        return self.weights * (self.scales[:, None] ** self._exponents).clamp(min=SCATTER)
+        return self.weights * (self.scales[:, None] ** self._exponents).maximum(self.scales[:, None].clamp(max=SCATTER))
 
     def tune_jumps(self) -> None:
         self.jumper.tune(self.point, self._ladder().repeat_interleave(self.chains, dim=0))

@@ -101,7 +101,8 @@ def test_repeats_and_output_that_reads_back(analyze, tmp_path, monkeypatch):
     assert "overwrite" in analyze(*again, "--output", "out", status=2)
 
 
-def test_a_files_name_stays_text_in_the_table_of_works(analyze):
+def test_a_files_name_stays_text_in_the_table_of_works(analyze, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     np.savetxt("=1+1.dat", np.random.default_rng(0).normal(1, 0.1, 500))
     analyze("--forward", "=1+1.dat", "--unit", "kT", "--output", "out")
     assert Path("out/works-forward.csv").read_text(encoding="utf-8-sig").splitlines()[1].startswith("'=1+1.dat,")

@@ -1,13 +1,14 @@
 import math
 
 import numpy as np
+import openmm
 import pytest
 import torch
 from scipy.integrate import quad
 
 import feat
 from tests import examples
-from tests.examples import agrees, chain, chain_f, window
+from tests.examples import KT, agrees, chain, chain_f, window
 
 
 def run(*states, **options):
@@ -171,3 +172,23 @@ def test_a_window_on_a_distance_costs_its_share_of_the_weight(device):
     assert examples.agrees(feat.free_energy(free, held, device=device.type), -np.log(share))
     with pytest.raises(feat.InputError, match="windows on a distance"):
         feat.free_energy(free, held, method="mbar")
+
+
+@pytest.mark.parametrize(("mass", "height"), [(16.0, 0.038), (14.0, 0.038), (14.0, 0.001)])
+def test_a_pyramid_takes_both_of_its_shapes_with_a_flip_or_without(mass, height):
+    """Only nitrogen has a flip, and only if its coordinates show the pyramid. The barrier is 19 kT."""
+    system, bonds, angles = openmm.System(), openmm.HarmonicBondForce(), openmm.HarmonicAngleForce()
+    system.addParticle(mass)
+    for i in (1, 2, 3):
+        system.addParticle(1.0)
+        bonds.addBond(0, i, 0.1, 3e5)
+        angles.addAngle(i, 0, i % 3 + 1, math.radians(107), 600.0)
+    system.addForce(bonds)
+    system.addForce(angles)
+    positions = np.array([[0, 0, height], *([0.093 * math.cos(a), 0.093 * math.sin(a), 0] for a in (0, 2.09, 4.19))])
+    a, b, c = np.random.default_rng(0).normal(math.radians(107), (KT / 600) ** 0.5, (3, 400_000))
+    gram = 1 - np.cos(a) ** 2 - np.cos(b) ** 2 - np.cos(c) ** 2 + 2 * np.cos(a) * np.cos(b) * np.cos(c)
+    volume = np.sum((np.sin(a) * np.sin(b) * np.sin(c))[gram > 0] / gram[gram > 0] ** 0.5) / len(gram)
+    stretch = (0.01 + KT / 3e5) * (2 * math.pi * KT / 3e5) ** 0.5
+    truth = -math.log(2 * 8 * math.pi**2 * stretch**3 * (2 * math.pi * KT / 600) ** 1.5 * volume)
+    assert agrees(feat.free_energy(feat.State.from_openmm(system, positions), device="cpu"), truth, 0.001)

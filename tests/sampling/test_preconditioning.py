@@ -19,7 +19,7 @@ from feat.molecules.potential import KernelPotential
 from feat.runs.supplies.molecules import MolecularSupply
 from feat.sampling.preconditioning import Preconditioned, mean_hessian
 from feat.sampling.replicas import Replicas
-from tests.examples import KT, chain, torsion_energy, window
+from tests.examples import KT, agrees, chain, chain_f, torsion_energy, window
 
 SOFT_BOND = 0.15, 2e3  # so soft that the Jacobian moves its mean
 
@@ -53,8 +53,16 @@ def test_a_torsion_pressed_against_its_window_and_a_soft_bond(internal, device):
     assert float((x[:, 2] - x[:, 3]).norm(dim=1).mean()) == pytest.approx(length, abs=0.002)
 
 
-def test_only_a_region_that_holds_every_large_rotor_confines_a_peptide():
+@pytest.mark.parametrize("method", ["transport", "switching", "mbar"])
+def test_every_route_serves_a_confined_molecule_with_a_free_rotor(method, monkeypatch):
+    monkeypatch.setattr(graph, "confined", lambda *_: True)
+    held = window([0, 1, 2, 3], 130, -130)
+    cold, hot = (feat.State.from_openmm(*chain(5, 10.0), t, region=held) for t in (300, 450))
+    truth = chain_f(5, 10.0, kt=1.5 * KT, first=(130, 230)) - chain_f(5, 10.0, first=(130, 230))
+    assert agrees(feat.free_energy(cold, hot, method=method, device="cpu"), truth)
 
+
+def test_only_a_region_that_holds_every_large_rotor_confines_a_peptide():
     state = states_of(read_experiment("chignolin_solvation").job)[0]
     bonds = graph.bond_graph(state.molecule)
 

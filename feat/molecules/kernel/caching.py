@@ -10,6 +10,8 @@ from typing import Any
 import numba
 from llvmlite import binding
 
+from feat.core.potential import SLOPE, WALL
+
 log = logging.getLogger(__name__)
 
 
@@ -18,7 +20,7 @@ def _stamp() -> str:
     """Numba itself watches only a function's own file, and numbers the code of different CPUs without a lock."""
     source = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     machine = numba.__version__, binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
-    return hashlib.sha256(source + repr(machine).encode()).hexdigest()[:12]
+    return hashlib.sha256(source + repr((machine, WALL, SLOPE)).encode()).hexdigest()[:12]
 
 
 @cache

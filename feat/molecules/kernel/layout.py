@@ -4,7 +4,7 @@
 # (float32) hold the terms of kind k:
 BOND = 0  # i j | length, k
 ANGLE = 1  # i j k | angle, k
-RING_ANGLE = 2  # the same, within the rings that flap
+SUPPLE_ANGLE = 2  # the same, for those that a change of conformer has to strain
 IMPROPER = 3  # i j k l | cos, sin of the rest angle, k:  k (θ − θ0)²
 TORSION = 4  # i j k l order | c0, then cos and sin coefficients of orders 1 to 6
 CMAP = 5  # i j k l, i j k l, offset into `grid`, size |
@@ -22,7 +22,7 @@ FAR = 0.2  # the most (scaled radius / r)² of a far pair, whose Born integrals 
 
 # The energy comes in parts, which replicas weight differently. The last "part" is how far outside its windows a
 # replica lies: zero inside. Only trajectories feel a force from it.
-STIFF_PART, RING_PART, SOFT_PART, SOLVENT_PART, OUTSIDE = range(5)
+STIFF_PART, SUPPLE_PART, SOFT_PART, SOLVENT_PART, OUTSIDE = range(5)
 PARTS = 4
 
 # For n atoms, `state` has slots for positions (3n), velocities (3n), inverse Born radii (n) and their slopes (n).

@@ -7,13 +7,13 @@ from feat.molecules.kernel.lanes import Buffer, add, barrier, clear, constant, l
 from feat.molecules.kernel.layout import (
     ANGLE,
     OUTSIDE,
-    RING_ANGLE,
-    RING_PART,
     SOFT_PART,
     SOLVENT,
     SOLVENT_PART,
     STEP,
     STIFF_PART,
+    SUPPLE_ANGLE,
+    SUPPLE_PART,
 )
 from feat.molecules.kernel.nonbonded import pairs
 from feat.molecules.kernel.solvent import solvation
@@ -31,10 +31,10 @@ def advance(table: Table, n: int, state: Buffer, sums: Buffer, cache: Buffer, kn
     On return `sums` holds the parts at the end. With no steps it holds the forces too, unless `ENERGIES_ONLY`.
     """
     starts, step, pushing, last = table[0], load(knobs, STEP), steps >= 0, max(steps, 0)
-    on_stiff, on_rings, on_soft = load(knobs, STIFF_PART), load(knobs, RING_PART), load(knobs, SOFT_PART)
+    on_stiff, on_supple, on_soft = load(knobs, STIFF_PART), load(knobs, SUPPLE_PART), load(knobs, SOFT_PART)
     stride = 1 if not last else SOFT_STRIDE if last % SOLVENT_STRIDE else SOLVENT_STRIDE
     on_solvent = constant(stride) * load(knobs, SOLVENT_PART)
-    stiff, rings, soft, solvent = constant(0.0), constant(0.0), constant(0.0), constant(0.0)
+    stiff, supple, soft, solvent = constant(0.0), constant(0.0), constant(0.0), constant(0.0)
     for k in range(last + 1):
         outer, wet = k % SOFT_STRIDE == 0, k % stride == 0 and starts[SOLVENT + 1] > starts[SOLVENT]
         for slot in share(0 if pushing else 6 * n, 8 * n + OUTSIDE + 1 if outer else 3 * n):
@@ -42,7 +42,7 @@ def advance(table: Table, n: int, state: Buffer, sums: Buffer, cache: Buffer, kn
         barrier()
         stiff = bonds(table, state, sums, on_stiff, pushing) + impropers(table, state, sums, on_stiff, pushing)
         stiff += angles(table, np.int64(ANGLE), state, sums, on_stiff, pushing)
-        rings = angles(table, np.int64(RING_ANGLE), state, sums, on_rings, pushing)
+        supple = angles(table, np.int64(SUPPLE_ANGLE), state, sums, on_supple, pushing)
         if outer:
             soft = torsions(table, state, sums, n, on_soft, pushing) + cmaps(table, state, sums, n, on_soft, pushing)
             soft += pairs(table, state, sums, n, on_soft, pushing)
@@ -63,7 +63,7 @@ def advance(table: Table, n: int, state: Buffer, sums: Buffer, cache: Buffer, kn
                     store(state, slot, load(state, slot) + step * velocity)
             barrier()
     add(sums, 8 * n + STIFF_PART, stiff)
-    add(sums, 8 * n + RING_PART, rings)
+    add(sums, 8 * n + SUPPLE_PART, supple)
     add(sums, 8 * n + SOFT_PART, soft)
     add(sums, 8 * n + SOLVENT_PART, solvent)
     add(sums, 8 * n + OUTSIDE, outside(table, state))

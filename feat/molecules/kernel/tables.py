@@ -1,12 +1,15 @@
 """A force field as rows of terms, ready to be packed into the kernel's arrays."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from feat.molecules.kernel import layout
+
+_FLAT = math.radians(348)  # three rest angles that add up to this leave no barrier to speak of
 
 
 class UnsupportedForce(Exception):
@@ -62,11 +65,20 @@ class Tables:
 
         return other.solvated and not self.solvated and all(map(np.array_equal, dry(self), dry(other)))
 
+    def _inverting(self) -> set[int]:
+        """The atoms whose neighbours may change places by bending alone: pyramids, and those with five or more."""
+        rests: dict[int, dict[frozenset[int], float]] = defaultdict(dict)
+        for atoms, (rest, _) in self.rows[layout.ANGLE]:
+            rests[atoms[1]][frozenset(atoms)] = rest
+        return {i for i, own in rests.items() if len(own) > 6 or (len(own) == 3 and sum(own.values()) < _FLAT)}
+
     def pack(self, ring_atoms: frozenset[int] = frozenset()) -> tuple[np.ndarray, ...]:
-        """(starts, atoms, values, grid)"""
+        """(starts, atoms, values, grid). The angles among `ring_atoms` and at inverting atoms are the supple ones."""
         rows = dict(self.rows)
-        for kind, within in ((layout.ANGLE, False), (layout.RING_ANGLE, True)):
-            rows[kind] = [term for term in self.rows[layout.ANGLE] if ring_atoms.issuperset(term[0]) == within]
+        rows[layout.ANGLE], rows[layout.SUPPLE_ANGLE], inverting = [], [], self._inverting()
+        for term in self.rows[layout.ANGLE]:
+            supple = term[0][1] in inverting or ring_atoms.issuperset(term[0])
+            rows[layout.SUPPLE_ANGLE if supple else layout.ANGLE].append(term)
         rows[layout.TORSION] = [
             ((*atoms, (int(np.flatnonzero(series)[-1]) + 1) // 2), series.tolist())
             for atoms, series in self.series.items()

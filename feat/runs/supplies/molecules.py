@@ -45,7 +45,7 @@ class MolecularSupply(Supply):
         self.confined = graph.confined(self.graph, state.region)
         self.metric: tuple[Chart, Tensor] | None = None  # what preconditions a confined state's trajectories
         self.disagreement = 1.0  # between the first level's chains
-        self.recorded = torch.zeros(0)  # their frames: (frames, chains, atoms, 3)
+        self.recorded, self.spacing = torch.zeros(0), 1  # their frames (frames, chains, atoms, 3), and sweeps for each
         self._ladder: dict[str, Tensor] = {}  # where they ended
         self._remarks = slips.remarks(state.molecule, state.temperature, state.region)
         if held := [w.atoms[1:3] for w in self.windows[len(state.region) :] if w.middle in (0, math.pi)]:
@@ -96,7 +96,7 @@ class MolecularSupply(Supply):
         frames = production.frames.flatten(0, 1)
         if not level:
             self._ladder = replicas.tensors() | {"rushed": torch.tensor(replicas.rushed)}
-            self.recorded = production.frames
+            self.recorded, self.spacing = production.frames, stride
             angles = self.space(frames).watched(frames).unflatten(0, production.frames.shape[:2])
             self.disagreement = disagreement(torsion_moments(angles)[None])
         if level or not self._stretches:
@@ -150,17 +150,16 @@ class MolecularSupply(Supply):
         )
         replicas.take_tuning(ladder)
         replicas.rushed = bool(ladder["rushed"])
-        return RecordedStarts(replicas, self.recorded[:, chains], max(1, self.plan().production // len(self.recorded)))
+        return RecordedStarts(replicas, self.recorded[:, chains], self.spacing)
 
     @property
     def mixing(self) -> float:
         """The sweeps after which replica exchange alone should pass the test of convergence."""
-        return 16 * self.plan().production * self.disagreement / (1 - min(self.disagreement, 0.9))
+        return 16 * len(self.recorded) * self.spacing * self.disagreement / (1 - min(self.disagreement, 0.9))
 
     def findings(self) -> dict[str, Any]:
-        return {
-            name: getattr(self, name) for name in ("pilot", "metric", "disagreement", "recorded", "_ladder", "_remarks")
-        }
+        names = "pilot", "metric", "disagreement", "recorded", "spacing", "_ladder", "_remarks"
+        return {name: getattr(self, name) for name in names}
 
     def remarks(self) -> list[str]:
         return list(dict.fromkeys(self._remarks))

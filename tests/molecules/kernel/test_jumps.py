@@ -52,15 +52,15 @@ def test_a_flip_is_its_own_inverse_and_keeps_volume_bonds_and_stereocentres(name
     potential, x = examples.potential(molecule), examples.shaken(molecule, 1, 0.001)
     assert len(potential.jumps.flips) == flips
     steps = 5e-4 * torch.eye(x.numel()).view(-1, *x.shape[1:])
+    i, j = torch.tensor(list(graph.bond_graph(molecule).edges)).T
     for flip in range(flips):
         y = flipped(potential, x, flip)
         assert (y - x).abs().max() > 0.02
         torch.testing.assert_close(flipped(potential, y, flip), x)
         jacobian = (flipped(potential, x + steps, flip) - flipped(potential, x - steps, flip)).flatten(1) / 1e-3
         assert abs(float(jacobian.double().det())) == pytest.approx(1, abs=0.005)
-        before, after = potential.point(x), potential.point(y)
-        torch.testing.assert_close(after.parts[:, 0], before.parts[:, 0], atol=0.02, rtol=0)
-        assert float(after.outside) == 0
+        torch.testing.assert_close(*((z[:, i] - z[:, j]).norm(dim=-1) for z in (x, y)), atol=1e-6, rtol=0)
+        assert float(potential.point(y).outside) == 0
 
 
 def test_flaps_leave_a_rings_distribution_as_dynamics_alone_gives_it():
