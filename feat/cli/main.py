@@ -1,6 +1,7 @@
 """The `feat` command: picks the subcommand and turns bad input into one message and exit status 2."""
 
 import argparse
+import os
 import sys
 from importlib import import_module
 
@@ -30,6 +31,10 @@ def main(arguments: list[str] | None = None) -> int:
     command = parser.parse_args(arguments[:1]).command
     try:
         status: int = import_module(f"feat.cli.{command}").main(arguments[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except InputError as error:
         print(f"feat {command}: {error}", file=sys.stderr)
         return 2

@@ -131,6 +131,11 @@ GOOD_OVERLAP = 0.8
 POOR_OVERLAP = 0.4  # below this, a better model is cheaper than many more paths
 
 
+def repays(overlap: float, better: float) -> bool:
+    """Whether a better overlap is worth twice the steps. The variance goes as 1 / overlap − 1."""
+    return overlap < 0.6 or 1 - better < 0.75 * better * (1 / overlap - 1)
+
+
 def offers(overlap: float) -> int:
     """Forward paths offered to each chain at each iteration: enough that it moves about every other time."""
     return min(8, math.ceil(1.6 / max(overlap, 0.1)))

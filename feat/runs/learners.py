@@ -83,11 +83,16 @@ def _overlap(forward: Tensor, reverse: Tensor) -> float:
 def _choose_steps(
     module: OneSidedTransport | TwoSidedTransport, candidates: list[int], pilot: Callable[[], float]
 ) -> float:
-    """Give the module the fewest steps that make its overlap good, or else the most; return that overlap."""
+    """Give the module more steps until its overlap is good, or no longer repays them; return that overlap."""
+    chosen, overlap = candidates[0], 0.0
     for steps in candidates:
         module.use_steps(steps)
-        if (overlap := pilot()) >= effort.GOOD_OVERLAP:
+        if not effort.repays(overlap, found := pilot()):
             break
+        chosen, overlap = steps, found
+        if overlap >= effort.GOOD_OVERLAP:
+            break
+    module.use_steps(chosen)
     return overlap
 
 

@@ -131,3 +131,11 @@ def test_a_job_that_failed_before_any_work_leaves_its_folder_free(tmp_path):
     with held(tmp_path, {"seed": 1}) as folder, folder.running(None, target_error=1, max_minutes=1):
         pass
     assert read_record(tmp_path)["job"] == {"seed": 1}
+
+
+def test_a_reader_that_closes_the_pipe_gets_no_traceback():
+    read, write = os.pipe()
+    os.close(read)
+    done = subprocess.run([sys.executable, "-m", "feat", "list"], stdout=write, stderr=subprocess.PIPE)
+    os.close(write)
+    assert (done.returncode, done.stderr) == (141, b"")

@@ -20,9 +20,9 @@ import generated
 from commands import command, header, prepared, python, row, shown
 
 HERE = Path(__file__).parent
-SMALL, LARGE = "COCCO", "CN(C)CCOC(c1ccccc1)c1ccccc1"
-FIVE = [SMALL, "CC(=O)OCc1ccccc1", "Cn1cnc2c1c(=O)n(C)c(=O)n2C", "CNCCc1ccc(O)c(O)c1", "CN1CCC[C@H]1c1cccnc1"]
-# Up to 30 atoms, and chosen to be awkward: rings, chains, hydrogen bonds and a salt bridge.
+SMALL, RIGID, LARGE = "CC(=O)NCCO", "NC(=O)c1cccnc1", "CC(C)NC[C@H](O)COc1ccc(CC(N)=O)cc1"
+FIVE = [SMALL, RIGID, "NCCc1c[nH]cn1", "CC(=O)Oc1ccccc1C(=O)O", "OCCN1CCOCC1"]
+# Up to 30 atoms, and awkward: rings, chains, hydrogen bonds and a salt bridge. The moves were tuned on the first eight.
 AWKWARD = [
     "[NH3+]CCCC(=O)[O-]",
     "OC[C@H]1O[C@@H](O)[C@H](O)[C@@H](O)[C@@H]1O",
@@ -32,6 +32,10 @@ AWKWARD = [
     "C1CC[C@H]2CCCC[C@H]2C1",
     "COCCOCCOCCOC",
     "C1CCCCCCCCC1",
+    "O=C1CCCCCCCCN1",
+    "C1CNCCNCCN1",
+    "O[C@H]1[C@H](O)[C@@H](O)[C@H](O)[C@@H](O)[C@@H]1O",
+    "OCCN(CCO)CCO",
 ]
 _TIMED = """
 import json, time
@@ -112,7 +116,7 @@ def scaling(folder: Path) -> Iterator[Case]:
             yield _hydration(
                 folder,
                 f"`{method}`, ±{error}",
-                FIVE[2] if method != "transport" else SMALL,
+                RIGID if method != "transport" else SMALL,
                 None,
                 False,
                 method=method,
@@ -148,12 +152,20 @@ def prepare(folder: Path) -> Iterator[Case]:
         yield Case("`prepare`", _molecule(smiles)[0], arguments, code, imports, ("antechamber", smiles))
 
 
+def report(folder: Path) -> Iterator[Case]:
+    command("run", "experiment=aldp_heating", f"output={folder}/run")
+    for count in (10, 5_000):
+        runs = generated.repeats(folder / "run", folder / str(count), count)
+        yield Case("`report`", f"{count:,} runs", ["report", runs, "--json"], peer=("json_mean", runs))
+
+
 def samplers(folder: Path) -> Iterator[Case]:
     for smiles in (SMALL, FIVE[4]):
         label, files = _molecule(smiles)
         job = {"sample": {"target": "molecule"}, "states": {"gas": {"topology": files[0], "coordinates": files[1]}}}
         code = f"feat.sample(feat.State.from_files(*{files}), target_error=0.02)"
-        yield Case("`sample`, ±0.02", label, _job(folder, job | {"target_error": 0.02}), code, "feat.sample")
+        peer = ("transport", *files, 0.02)
+        yield Case("`sample`, ±0.02", label, _job(folder, job | {"target_error": 0.02}), code, "feat.sample", peer)
     for side in (8, 20):
         job = {"sample": {"target": "ising", "side": side, "beta": 0.4}}
         code = f"feat.sample_spins(Ising({side}, 0.4), symmetry=feat.Lattice(({side}, {side})))"
@@ -171,7 +183,9 @@ def diffusion(folder: Path) -> Iterator[Case]:
         yield Case("diffusion: train, use", f"{samples:,} samples, d = {dim}", _job(folder, job), code, imports)
 
 
-GROUPS = {g.__name__: g for g in (start, main_job, awkward, routes, scaling, analyze, prepare, samplers, diffusion)}
+GROUPS = {
+    g.__name__: g for g in (start, main_job, awkward, routes, scaling, analyze, prepare, report, samplers, diffusion)
+}
 
 
 @cache

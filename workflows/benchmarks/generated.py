@@ -1,10 +1,12 @@
-"""Input files for `feat analyze`, of any size, whose true Δf is known."""
+"""Input files for `feat analyze` and `feat report`, of any size, whose true Δf is known."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 
 KT = 0.00831446261815324 * 298
+_RECORDS = "run.json", "result.json"
 _AXES = '@    xaxis  label "Time (ps)"\n@    yaxis  label "dH/d\\xl\\f{} (kJ/mol [\\xl\\f{}]\\S-1\\N)"\n'
 
 
@@ -41,3 +43,15 @@ def windows(folder: Path, count: int, rows: int) -> list[Path]:
         table = np.column_stack([0.2 * np.arange(rows), KT * slope, KT * (u - u[:, [k]])])
         np.savetxt(paths[-1], table, fmt="%.6f", header=header, comments="")
     return paths
+
+
+def repeats(run: Path, folder: Path, count: int) -> Path:
+    """Copies of a finished run's records under other seeds, whose Δf scatter by its error."""
+    rng, (record, result) = np.random.default_rng(0), (json.loads((run / n).read_text()) for n in _RECORDS)
+    centre = result["delta_f"]
+    for seed in range(count):
+        record["job"]["seed"], result["delta_f"] = seed, rng.normal(centre, result["error"])
+        (folder / str(seed)).mkdir(parents=True)
+        for name, content in zip(_RECORDS, (record, result), strict=True):
+            (folder / str(seed) / name).write_text(json.dumps(content))
+    return folder

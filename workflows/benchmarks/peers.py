@@ -4,6 +4,7 @@ Where the record has `sampling`, that many of its seconds bought its `error`, an
 """
 
 import copy
+import json
 import logging
 import subprocess
 import tempfile
@@ -46,6 +47,19 @@ def alchemlyb_windows(*paths: str) -> dict:
 
     fit = MBAR().fit(alchemlyb.concat([extract_u_nk(path, T=298, filter=False) for path in paths]))
     return {"delta_f": fit.delta_f_.iloc[0, -1], "error": fit.d_delta_f_.iloc[0, -1]}
+
+
+def json_mean(folder: str) -> dict:
+    """The plain mean of some runs, with no check that they belong together."""
+    values = [json.loads(path.read_text())["delta_f"] for path in Path(folder).glob("*/result.json")]
+    return {"delta_f": np.mean(values), "error": np.std(values, ddof=1) / len(values) ** 0.5}
+
+
+def transport(prmtop: str, inpcrd: str, error: str) -> dict:
+    """A molecule's absolute f, which no other tool here gives, by feat's main route."""
+    import feat
+
+    return feat.free_energy(feat.State.from_files(prmtop, inpcrd), target_error=float(error)).to_dict()
 
 
 def antechamber(smiles: str) -> dict:
