@@ -183,7 +183,8 @@ def diffusion(folder: Path) -> Iterator[Case]:
         yield Case("diffusion: train, use", f"{samples:,} samples, d = {dim}", _job(folder, job), code, imports)
 
 
-GROUPS = {
+_ALL = start, main_job, awkward, routes, scaling, analyze, prepare, report, samplers, diffusion
+GROUPS = {group.__name__: group for group in _ALL}
     g.__name__: g for g in (start, main_job, awkward, routes, scaling, analyze, prepare, report, samplers, diffusion)
 }
 

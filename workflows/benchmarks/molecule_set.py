@@ -1,7 +1,7 @@
 """Transport on each molecule of molecules/set.yaml, against replica exchange with MBAR.
 
     python workflows/benchmarks/molecule_set.py references [--device cuda] [NAME ...]
-    python workflows/benchmarks/molecule_set.py transport [--chart FILE.svg] [NAME ...]
+    python workflows/benchmarks/molecule_set.py transport [--chart FILE.svg] [--method auto] [NAME ...]
 
 Each molecule has up to three jobs of two states: vacuum → OBC2, 300 → 500 K, and one conformer → the other. The
 target is 0.05 kT up to 30 atoms and 0.1 kT above. The references come from `method=mbar`, whose every move has a
@@ -70,13 +70,13 @@ def references(names, device, path, minutes, errors, wanted):
             )
 
 
-def transport(names, device, path, chart):
+def transport(names, device, path, chart, method):
     stored, misses, times = json.loads(path.read_text()), [], {job: [] for job in COLOURS}
     header("molecule", "atoms", *(f"{job}: Δf, errors off, seconds" for job in COLOURS), "lowest overlap")
     for name in names:
         cells, overlaps, atoms = dict.fromkeys(COLOURS, ""), [], MOLECULES[name]["atoms"]
         for job, options in jobs(name).items():
-            record = run(name, options, method="transport", target_error=target(name), max_minutes=10, device=device)
+            record = run(name, options, method=method, target_error=target(name), max_minutes=10, device=device)
             truth, off = stored.get(name, {}).get(job, {}), "no reference"
             if truth.get("verdict") == "reliable" and record["delta_f"] is not None:
                 misses.append((record["delta_f"] - truth["delta_f"]) / math.hypot(record["error"], truth["error"]))
@@ -114,8 +114,9 @@ if __name__ == "__main__":
     parser.add_argument("--errors", type=float, nargs=2, default=[0.02, 0.04], help="of a reference; of conformers'")
     parser.add_argument("--jobs", nargs="+", default=list(COLOURS), help="the references to make")
     parser.add_argument("--chart")
+    parser.add_argument("--method", default="transport", help="another route to compare with the references")
     given = parser.parse_intermixed_args()
     if given.what == "references":
         references(given.names, given.device, given.references, given.minutes, given.errors, given.jobs)
     else:
-        transport(given.names, given.device, given.references, given.chart)
+        transport(given.names, given.device, given.references, given.chart, given.method)
