@@ -185,8 +185,6 @@ def diffusion(folder: Path) -> Iterator[Case]:
 
 _ALL = start, main_job, awkward, routes, scaling, analyze, prepare, report, samplers, diffusion
 GROUPS = {group.__name__: group for group in _ALL}
-    g.__name__: g for g in (start, main_job, awkward, routes, scaling, analyze, prepare, report, samplers, diffusion)
-}
 
 
 @cache
