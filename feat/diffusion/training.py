@@ -27,6 +27,7 @@ from feat.states.state import MIN_SAMPLES
 
 REGULARISER = 0.04
 CALIBRATION = 4096  # samples
+_CALIBRATED_NUMBERS = 2**21  # the most that they may hold, so that a wide model keeps near its time
 _BATCH = 512
 _RATE = 3e-3
 _WAVE_DIMENSIONS = 2
@@ -181,9 +182,8 @@ def fit(
     model = Model(
         network, coordinates, reference, network.schedule, policy.warned(policy.hurried_reasons(task.hurried))
     )
-    return model.calibrated(
-        y := spread(y, min(CALIBRATION, 2**21 // dim)), y[:, :0], inputs.seeded(seed, "calibration", y.device)
-    )
+    few = spread(y, min(CALIBRATION, _CALIBRATED_NUMBERS // dim))
+    return model.calibrated(few, few[:, :0], inputs.seeded(seed, "calibration", y.device))
 
 
 def checked_samples(samples: Any) -> Tensor:

@@ -46,9 +46,13 @@ class _Cost(NamedTuple):
         return self.setup + self.iteration * max(_LEAST_ITERATIONS, self.iterations)
 
 
+def _gaps(a: Supply, b: Supply, x: torch.Tensor) -> torch.Tensor:
+    return b.energy(x) - a.energy(x)
+
+
 def _work_variance(a: Supply, b: Supply) -> float:
     """Of the energy difference between the states, averaged over the samples of either."""
-    gaps = [b.energy(x) - a.energy(x) for x in (spread(each.pilot, 1000) for each in (a, b))]
+    gaps = [_gaps(a, b, spread(each.pilot, 1000)) for each in (a, b)]
     return float(torch.stack([gap.var() for gap in gaps]).mean().nan_to_num(math.inf, math.inf))
 
 
@@ -57,7 +61,7 @@ def _inefficiency(a: MolecularSupply, b: MolecularSupply) -> float:
 
     def within(supply: MolecularSupply) -> float:
         x = supply.recorded[:, :_CHAINS].transpose(0, 1)
-        gaps = (b.energy(flat := x.flatten(0, 1)) - a.energy(flat)).nan_to_num().cpu().numpy()
+        gaps = _gaps(a, b, x.flatten(0, 1)).nan_to_num().cpu().numpy()
         return inefficiency(gaps, np.arange(len(x)).repeat(x.shape[1])) * supply.spacing
 
     return max(within(a), within(b))

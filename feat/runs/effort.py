@@ -151,7 +151,7 @@ def switch_iterations(target: float, starts: int) -> float:
     return max(FIRST_LOOK * ITERATIONS_PER_SLICE, 1.2 / (starts * target**2))
 
 
-def start_stride(steps: int, mixing: float = 0.0, iterations: float = 1.0) -> int:
+def start_stride(steps: int, mixing: float, iterations: float) -> int:
     """Sweeps between the starts of switches. A long switch is worth a start that has had time to change, and the
     `iterations` that the error needs may as well be spread over the sweeps that the chains need for `mixing`."""
     return max(min(20, 1 + steps // 4), math.ceil(min(mixing / iterations, 2 * steps)))

@@ -40,7 +40,9 @@ class Jumper:
         touching = (axes[:, None, :, None] == axes[None, :, None, :]).any(axis=(2, 3)).astype(int)
         near = np.eye(len(rotors) + len(flips), dtype=np.float32)
         near[: len(rotors), : len(rotors)] = touching @ touching > 0
-        self._near, self._rotors, self._tuned = torch.as_tensor(near, device=device), len(rotors), len(rotors) + whole
+        self._near, self._tuned = torch.as_tensor(near, device=device), len(rotors) + whole
+        self._skipped = torch.zeros(len(near), device=device)
+        self._skipped[len(rotors) : self._tuned] = _SKIPPED
         self._pairs, self.count = self._near.nonzero(), jumps_per_sweep(potential.jumps)
         self._odds = torch.zeros(len(self._pairs), device=device)  # cumulative
         self._angles = torch.zeros(len(near), _TABLE, device=device)
@@ -95,6 +97,5 @@ class Jumper:
         angles = self._angles.take(places).add_(uniform[..., 2:4] - 0.5, alpha=math.pi / _BINS)
         angles[..., 1] *= (uniform[..., 4] < _PAIRED) & (pairs[:, 0] != pairs[:, 1])
         directions = torch.stack([angles.cos(), angles.sin()], dim=-1).flatten(2)
-        flips = (pairs[:, 0] >= self._rotors) & (pairs[:, 0] < self._tuned)
-        budgets = (-uniform[..., 5].log()).masked_fill_(flips & (uniform[..., 4] < _SKIPPED), -math.inf)
+        budgets = (-uniform[..., 5].log()).masked_fill_(uniform[..., 4] < self._skipped[pairs[:, 0]], -math.inf)
         self._potential.jump(point, weights, pairs, torch.cat([directions, budgets[..., None]], dim=2))
