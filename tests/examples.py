@@ -15,6 +15,7 @@ from feat.molecules.jumps import jumps_of
 from feat.molecules.potential import make_potential
 
 ROOT = Path(__file__).parent.parent
+FAULTS = ROOT / "tests/data/faults"
 KT = 0.00831446261815324 * 300
 BOND, ANGLE = (0.15, 2e5), (1.95, 400.0)
 

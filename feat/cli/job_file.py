@@ -89,7 +89,9 @@ def job_text(job: Job) -> str:
 
 def experiments() -> dict[str, Path]:
     """The packaged job files by name. The first line of each is a comment that says what it computes."""
-    return {path.stem: path for path in sorted(Path(str(files("feat")), "configs", "experiment").glob("*.yaml"))}
+    package = Path(str(files("feat")))
+    root = package if (package / "configs").is_dir() else package.parent  # a checkout may lack the symbolic link
+    return {path.stem: path for path in sorted((root / "configs" / "experiment").glob("*.yaml"))}
 
 
 def read_experiment(name: str) -> JobFile:

@@ -12,6 +12,7 @@ from feat.estimators import verdict as policy
 from feat.estimators.bar import Bar, solve_bar
 from feat.estimators.bootstrap import bootstrap_error
 from feat.estimators.consistency import RESOLUTION, crooks_p_value, undershoot_p_value
+from feat.estimators.copies import copies
 from feat.estimators.correlation import Labels, inefficiency
 from feat.estimators.estimate import Array, Estimate, Verdict, finite
 from feat.estimators.exponential import Exponential, exponential_average
@@ -125,6 +126,7 @@ class _Paths:
     works: Array
     chains: Labels | None
     average: Exponential
+    copied: int = 0
 
     def describe(self, inefficiency: float) -> Direction:
         infinite = int(np.count_nonzero(self.works == math.inf))
@@ -149,12 +151,13 @@ def analyze_leg(
     `forward` is the work done on the system going start → end, and `reverse` that done going end → start. +inf is a
     path of zero weight. `*_chains` give each work the integer label of the independent chain that it started from;
     the error then covers the spread between chains too. `escorted` works come from paths with a learned or fixed
-    drift: they name their Jarzynski estimates so, and skip the checks for Gaussian works and a mistaken sign.
+    drift: they name their Jarzynski estimates so, and skip the checks for Gaussian works, a mistaken sign and
+    works that were pasted in twice.
     With `bootstrap` draws, the error is the larger of the formula's and a block bootstrap's.
     """
-    paths = [_checked("forward", forward, forward_chains)]
+    paths = [_checked("forward", forward, forward_chains, escorted)]
     if reverse is not None:
-        paths.append(_checked("reverse", reverse, reverse_chains))
+        paths.append(_checked("reverse", reverse, reverse_chains, escorted))
     prefix = "escorted_" if escorted else ""
     if empty := [policy.no_weight_reason(p.name, len(p.works)) for p in paths if not p.average.ess]:
         estimates = {
@@ -166,10 +169,11 @@ def analyze_leg(
         leg = _two_sided(paths[0], paths[1], escorted) if paths[1:] else _one_sided(paths[0], escorted)
         if bootstrap:
             leg = _bootstrapped(leg, paths, bootstrap, seed)
-    return _annotated(replace(leg, start=start, end=end), escorted)
+    notes = [f"{p.copied:,} {p.name} works are copies of others, and were left out." for p in paths if p.copied]
+    return _annotated(replace(leg, start=start, end=end, notes=notes + leg.notes), escorted)
 
 
-def _checked(name: str, works: ArrayLike, chains: ArrayLike | None) -> _Paths:
+def _checked(name: str, works: ArrayLike, chains: ArrayLike | None, escorted: bool) -> _Paths:
     try:
         values = np.asarray(works, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -187,8 +191,11 @@ def _checked(name: str, works: ArrayLike, chains: ArrayLike | None) -> _Paths:
     if chains is not None:
         if np.shape(chains) != values.shape:
             raise InputError(f"{name}_chains needs one label for each of {len(values)} works, not {np.shape(chains)}.")
-        labels = np.unique(np.asarray(chains), return_inverse=True)[1]
-    return _Paths(name, values, labels, exponential_average(values))
+        labels = np.asarray(chains)
+    if copied := 0 if escorted else int((again := copies(values)).sum()):
+        values, labels = values[~again], None if labels is None else labels[~again]
+    labels = None if labels is None else np.unique(labels, return_inverse=True)[1]
+    return _Paths(name, values, labels, exponential_average(values), copied)
 
 
 def _widened(error: float, inflation: float, paths: list[_Paths]) -> float:

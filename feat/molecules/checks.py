@@ -13,6 +13,8 @@ from openmm import unit
 from feat.errors import InputError
 from feat.molecules.connectivity import absurd_bond, bond_graph, bond_pairs, bonded_topology, masses
 from feat.molecules.molecule import Molecule
+from feat.molecules.sites import virtual_sites, without_sites
+from feat.molecules.solvent import check_solvent
 
 MAX_ATOMS = 5000
 # These act on velocities only, and have no energy.
@@ -34,8 +36,16 @@ def from_openmm(
             f"The positions do not fit the System: {problem}. Give them in nm or as a Quantity, in the System's "
             "atom order."
         )
-    _check_energy(system, xyz)
-    return Molecule(system, topology, xyz)
+    check_solvent(system, topology)
+    molecule = Molecule(system, topology, xyz)
+    if not (sites := virtual_sites(system)):
+        _checked_energy(system, xyz)
+        return molecule
+    system, topology = without_sites(system, topology)
+    energy = _checked_energy(molecule.system, xyz)
+    if not np.isclose(_checked_energy(system, xyz[: sites[0]]), energy, rtol=1e-6, atol=1e-4):
+        raise InputError(f"The lone pairs, from particle {sites[0]} on, have bonded terms. Remove those.")
+    return Molecule(system, topology, xyz[: sites[0]], with_sites=molecule)
 
 
 def without_dynamics(system: openmm.System) -> openmm.System:
@@ -78,7 +88,7 @@ def supported_topology(system: openmm.System, topology: openmm.app.Topology | No
 def _problems(system: openmm.System, topology: openmm.app.Topology) -> Iterator[str]:
     atoms = system.getNumParticles()
     forces = [type(force).__name__ for force in system.getForces()]
-    sites = {i for i in range(atoms) if system.isVirtualSite(i)}
+    sites = set(virtual_sites(system))
     graph = bond_graph(atoms, bond_pairs(topology))
     sizes = [len(part - sites) for part in nx.connected_components(graph) if part - sites]
     if len(sizes) > 1:
@@ -101,11 +111,6 @@ def _problems(system: openmm.System, topology: openmm.app.Topology) -> Iterator[
             f"The System has {system.getNumConstraints()} constraints, which take those bonds out of the energy and "
             "change the free energy. Build it with constraints=None and rigidWater=False (in a GROMACS topology, "
             "turn [ constraints ] and [ settles ] into bonds)."
-        )
-    if sites:
-        yield (
-            f"The System has virtual sites (the first is particle {min(sites)}), which are not free coordinates. "
-            "Use a force field without them."
         )
     if massless := set(np.flatnonzero(masses(system) <= 0).tolist()) - sites:
         yield f"Particle {min(massless)} is massless, which in OpenMM fixes it in space. Give every atom its mass."
@@ -134,7 +139,7 @@ def in_nanometres(positions: ArrayLike | unit.Quantity, atoms: int) -> np.ndarra
     return xyz
 
 
-def _check_energy(system: openmm.System, xyz: np.ndarray) -> None:
+def _checked_energy(system: openmm.System, xyz: np.ndarray) -> float:
     """The energy must be finite, and blind to where the molecule is and how it is turned."""
     moved = np.roll(xyz, 1, axis=1) + np.array([0.3, -0.7, 1.1])  # cycling the axes is a rotation
     try:
@@ -142,6 +147,7 @@ def _check_energy(system: openmm.System, xyz: np.ndarray) -> None:
         energies = []
         for frame in (xyz, moved):
             context.setPositions(frame)
+            context.computeVirtualSites()
             energy = context.getState(getEnergy=True).getPotentialEnergy()
             energies.append(energy.value_in_unit(unit.kilojoule_per_mole))
     except openmm.OpenMMException as error:
@@ -156,3 +162,4 @@ def _check_energy(system: openmm.System, xyz: np.ndarray) -> None:
             f"The energy changes by {energies[1] - energies[0]:.3g} kJ/mol when the whole molecule is moved and "
             "turned, but the free energy is that of a free molecule. Remove position restraints and external fields."
         )
+    return float(energies[0])

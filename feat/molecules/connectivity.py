@@ -1,6 +1,6 @@
 """Which of a System's pair terms are chemical bonds, how long they may be, and a topology that has them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import networkx as nx
 import numpy as np
@@ -17,10 +17,14 @@ STIFF, SHORT = 5e4, 0.3
 # A bond is absurd when it is off by this factor and strained by this energy (kJ/mol). Swapping a carbon and a
 # hydrogen on one centre gives a factor of 1.4; a crystallographer's short X-H bonds give 1.18.
 STRETCH, STRAIN = 1.25, 50.0
+# Programs that add hydrogens put each 0.1 nm from its atom, also where the bond is far longer, as in a thiol.
+PLACED_HYDROGEN = 0.09
 # The range (nm) of any covalent bond, for those whose force does not say.
 COVALENT = (0.07, 0.3)
 # Repartitioned hydrogens weigh up to 4 amu.
 HEAVIEST_HYDROGEN = 4.5
+# GROMOS's bond and angle, as OpenMM writes them.
+QUARTIC_BOND, COSINE_ANGLE = "0.25*k*(r^2-r0^2)^2", "0.5*k*(cos(theta)-cos(theta0))^2"
 # Forces that may hold atoms together without listing pairs; `Force` is how a plugin's force appears.
 OPAQUE_FORCES = {"Force", "PythonForce", "TorchForce", "CustomCVForce", "CustomCompoundBondForce"}
 
@@ -83,6 +87,8 @@ def absurd_bond(system: openmm.System, topology: openmm.app.Topology, frames: np
     pairs, springs = bond_pairs(topology), stiffest_springs(system)
     lengths = np.median(bond_lengths(topology, frames), axis=0)
     low, high = np.array([_allowed_lengths(*springs[p]) if p in springs else COVALENT for p in pairs]).T
+    light = masses(system) < HEAVIEST_HYDROGEN
+    low = np.where(light[pairs].any(axis=1), np.minimum(low, PLACED_HYDROGEN), low)
     excess = np.maximum(low - lengths, lengths - high)
     worst = int(excess.argmax())
     if excess[worst] <= 0:
@@ -105,16 +111,34 @@ def _allowed_lengths(length: float, stiffness: float) -> tuple[float, float]:
     return min(length / STRETCH, length - slack), max(length * STRETCH, length + slack)
 
 
+def formula(force: openmm.Force) -> str:
+    """A custom force's energy, without spaces."""
+    return "".join(force.getEnergyFunction().split()).rstrip(";")
+
+
+def named_terms(force: openmm.Force, kind: str) -> list[tuple[list[int], dict[str, float]]]:
+    """The atoms and the parameters of each term of a custom force, whose `kind` is Bond, Angle or Torsion."""
+    count, name = getattr(force, f"getNumPer{kind}Parameters")(), getattr(force, f"getPer{kind}ParameterName")
+    terms = map(getattr(force, f"get{kind}Parameters"), range(getattr(force, f"getNum{kind}s")()))
+    return [(atoms, dict(zip(map(name, range(count)), values, strict=True))) for *atoms, values in terms]
+
+
+def _springs(force: openmm.Force) -> Iterator[tuple[Pair, float, float]]:
+    if isinstance(force, openmm.HarmonicBondForce):
+        for i, j, length, k in map(force.getBondParameters, range(force.getNumBonds())):
+            yield _pair(i, j), length._value, k._value
+    elif isinstance(force, openmm.CustomBondForce) and formula(force) == QUARTIC_BOND:
+        for atoms, values in named_terms(force, "Bond"):
+            if values.keys() == {"r0", "k"}:
+                yield _pair(*atoms), values["r0"], 2 * values["k"] * values["r0"] ** 2
+
+
 def stiffest_springs(system: openmm.System) -> dict[Pair, tuple[float, float]]:
-    """Length (nm) and stiffness (kJ/mol/nm²) of the stiffest harmonic term or constraint on each pair."""
+    """Length (nm) and stiffness (kJ/mol/nm²) of the stiffest bond term or constraint on each pair."""
     springs: dict[Pair, tuple[float, float]] = {}
-    for force in system.getForces():
-        if isinstance(force, openmm.HarmonicBondForce):
-            for index in range(force.getNumBonds()):
-                i, j, length, k = force.getBondParameters(index)
-                stiffness = k.value_in_unit_system(unit.md_unit_system)
-                if stiffness > springs.get(_pair(i, j), (0.0, 0.0))[1]:
-                    springs[_pair(i, j)] = length.value_in_unit(unit.nanometer), stiffness
+    for pair, length, stiffness in (spring for force in system.getForces() for spring in _springs(force)):
+        if stiffness > springs.get(pair, (0.0, 0.0))[1]:
+            springs[pair] = length, stiffness
     for index in range(system.getNumConstraints()):
         i, j, length = system.getConstraintParameters(index)
         springs[_pair(i, j)] = length.value_in_unit(unit.nanometer), np.inf
@@ -154,7 +178,7 @@ def _chemical_bonds(system: openmm.System, topology: openmm.app.Topology | None)
         if parts[i] != parts[j]:
             parts.union(i, j)
             bonds.add((i, j))
-    return sorted(bonds)
+    return sorted(pair for pair in bonds if not any(map(system.isVirtualSite, pair)))
 
 
 def _require_terms(system: openmm.System, topology: openmm.app.Topology, bare: set[Pair]) -> None:

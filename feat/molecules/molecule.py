@@ -14,3 +14,7 @@ class Molecule:
     system: openmm.System
     topology: openmm.app.Topology
     positions: np.ndarray
+    notes: tuple[str, ...] = ()
+    """What was changed when it was loaded."""
+    with_sites: "Molecule | None" = None
+    """The molecule as its files have it, if its lone pairs have since become terms of the energy."""

@@ -42,6 +42,8 @@ def read_frames(path: str | Path, molecule: Molecule, max_frames: int = MAX_FRAM
 
     Past `max_frames` (fewer above 100 atoms), every second, fourth, ... frame of the whole file is kept.
     """
+    if molecule.with_sites:
+        return read_frames(path, molecule.with_sites, max_frames)[:, : len(molecule.positions)]
     path = Path(path)
     kind = "".join(path.suffixes[-2:] if path.suffix.lower() == ".gz" else path.suffixes[-1:]).lower()
     if not (kind == ".dtr" and path.is_dir()):

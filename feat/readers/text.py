@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import os
+import re
 import signal
 import sys
 import zlib
@@ -16,6 +17,10 @@ from feat.errors import InputError
 
 MAX_BYTES = 200_000_000  # after decompression
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OTHER_PROGRAMS = {
+    "AMBER": r"Amber +\d+ +(?:SANDER|PMEMD)|NSTEP += +\d+ +TIME",
+    "NAMD": r"#NEW FEP WINDOW|(?m:^FepEnergy:)",
+}
 _CHUNK = 1 << 22
 _PER_WORKER = 2_000_000  # bytes
 
@@ -53,6 +58,10 @@ def decoded_lines(path: Path, data: bytes) -> tuple[list[str], bool]:
         raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save it as plain text in UTF-8.") from error
     if "\0" in text:
         raise InputError(f"{path} holds zero bytes, so it is damaged or not UTF-8 text. Save it as UTF-8.")
+    if program := next((name for name, banner in _OTHER_PROGRAMS.items() if re.search(banner, text[:4000])), None):
+        raise InputError(
+            f"{path} is output of {program}, which feat does not read. It reads GROMACS's dhdl.xvg and lists of works."
+        )
     return text.splitlines(), text.endswith(("\n", "\r"))
 
 

@@ -13,7 +13,7 @@ from feat.readers.npy import read_array
 from feat.readers.switch import Switch, check_durations, integrated
 from feat.readers.table import read_column
 from feat.readers.text import kind
-from feat.readers.units import Conditions, mentioned_unit
+from feat.readers.units import Conditions, mentioned_temperature
 from feat.readers.xvg import read_xvgs
 
 FORMATS = ("table", "pmx", "xvg")
@@ -98,9 +98,10 @@ def _add_list(works: Works, path: Path, conditions: Conditions, options: Options
             f"{path} looks like pmx's integrated works, whose reverse file has the opposite sign. Give --format pmx if "
             "so, or --format table if the reverse works are those done on the system going B → A."
         )
-    if column.skipped:
-        works.notes.append(f"{path}: read from line {column.lines[0]}; the text above was taken for a title.")
-    column.values[:] *= sign * conditions.to_kt(str(path), mentioned_unit(column.name))
+    works.notes += [f"{path}: {note}" for note in column.notes]
+    if temperature := mentioned_temperature(column.prose):
+        conditions.agree_on_temperature(temperature, str(path), rounding=0.5)
+    column.values[:] *= sign * conditions.to_kt(str(path), column.units)
     works.add(path, column.values, lambda k: f"line {column.lines[k]}", options.nan)
 
 

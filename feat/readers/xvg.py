@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 
 from feat.errors import InputError
 from feat.readers.text import decoded_lines, in_parallel, read_bytes, refuse_cut_number
-from feat.readers.units import Conditions, mentioned_unit
+from feat.readers.units import Conditions, mentioned_units
 
 Lambda = tuple[float, ...]
 _NUMBER = r"[-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?"
 _VECTOR = rf"\(?({_NUMBER}(?:,\s*{_NUMBER})*)\s*\)?\s*$"
 _COMMENTS = ("#", "@", "&")
+_DIFFERENCE = re.compile(r"\bto\b|^(?:\\xD\\f{}|Δ|Delta ?)H", re.I)
+_ROUNDING = 0.05  # kT: the most that single precision leaves of a window's energy difference to itself
 
 
 @dataclass(frozen=True)
@@ -25,17 +27,27 @@ class Xvg:
     """Shape (times, columns), with time in column 0 and energies in kT."""
     lines: NDArray[np.intp]
     """The line of each row, counted from 1."""
-    own: Lambda | None
-    """The λ in the subtitle: a window's own, or the start of a switch that runs downward."""
+    start: Lambda | None
+    """The λ of the first row, if the header gives it."""
+    fixed: bool
+    """Whether λ stays there, as in an equilibrium window."""
     derivatives: list[int]
-    """The columns of dH/dλ."""
-    differences: dict[Lambda, int]
-    """For each λ, the column of H(λ) − H(own λ)."""
+    """The columns of dH/dλ, one for each component of λ."""
+    differences: dict[int, Lambda]
+    """The columns of H(λ) − H(the row's own λ), each with its λ, in the order of the schedule."""
     notes: list[str]
+
+    def column(self, state: Lambda) -> int | None:
+        return next((k for k, target in self.differences.items() if target == state), None)
+
+
+def lambda_name(state: Lambda) -> str:
+    values = ", ".join(f"{value:g}" for value in state)
+    return f"λ = ({values})" if state[1:] else f"λ = {values}"
 
 
 def _lambda(text: str) -> Lambda | None:
-    match = re.search(rf"(?:=|\bto)\s*{_VECTOR}", text, re.I)
+    match = re.search(rf"(?:=|\bto|\\f{{}}|λ|lambda)\s*{_VECTOR}", text, re.I)
     return tuple(map(float, match[1].split(","))) if match else None
 
 
@@ -51,6 +63,8 @@ def _table(path: Path) -> tuple[str, NDArray[np.float64], NDArray[np.intp]]:
     first = next((k for k, line in enumerate(lines) if _is_data(line)), len(lines))
     if first == len(lines):
         raise InputError(f"{path} has no rows of data; the run may have stopped before it wrote any.")
+    if not any(line.lstrip().startswith("@") for line in lines[:first]) and _parse(lines[first : first + 1]) is None:
+        raise InputError(f"{path} is not a GROMACS xvg file: it starts with {lines[first].strip()[:60]!r}.")
     if not terminated and _is_data(lines[-1]):
         refuse_cut_number(path, [line.split()[-1] for line in lines[-20:] if _is_data(line)], len(lines))
     return "\n".join(lines[:first]), *_rows(path, lines, first)
@@ -66,9 +80,14 @@ def _interpreted(
     legends = {int(k) + 1: text for k, text in re.findall(r'@\s*s(\d+)\s+legend\s+"(.*)"', header, re.I)}
     if legends and max(legends) != rows.shape[1] - 1:
         raise InputError(f"{path} names {max(legends)} columns after the time, but its rows have {rows.shape[1] - 1}.")
+    if any(re.match("thermodynamic state", text, re.I) for text in legends.values()):
+        raise InputError(
+            f"{path} is from an expanded-ensemble run, in which λ jumps between states. feat does not read those, "
+            "either as windows or as switches."
+        )
     if not legends and rows.shape[1] == 2:
         legends = {1: axis or "dH/d"}
-    rows[:, 1:] *= conditions.to_kt(str(path), mentioned_unit(axis))
+    rows[:, 1:] *= conditions.to_kt(str(path), mentioned_units(axis))
 
     times, notes = rows[:, 0], []
     if len(bad := np.flatnonzero(~np.isfinite(times))):
@@ -80,16 +99,23 @@ def _interpreted(
             f"The later rows were kept, and {np.count_nonzero(~kept):,} earlier ones left out."
         )
         rows, numbers = rows[kept], numbers[kept]
-    targets = {k: _lambda(text) for k, text in legends.items() if re.search(r"\bto\b", text, re.I)}
-    return Xvg(
-        path,
-        rows,
-        numbers,
-        own=_lambda(subtitle[stated.end() :] if stated else subtitle),
-        derivatives=[k for k, text in legends.items() if re.match(r"d[HV]\w*/d", text, re.I)],
-        differences={target: k for k, target in targets.items() if target is not None},
-        notes=notes,
-    )
+    targets = {k: _lambda(text) for k, text in legends.items() if _DIFFERENCE.search(text)}
+    derivatives = [k for k, text in legends.items() if re.match(r"d[HV]\w*/d", text, re.I)]
+    own = _lambda(subtitle[stated.end() :] if stated else subtitle)
+    labelled = tuple(value for k in derivatives for value in _lambda(legends[k]) or ())
+    differences = {k: target for k, target in targets.items() if target is not None}
+    fixed = own is not None and not _runs_downward(own, header, rows, differences)
+    start = own or labelled or None
+    return Xvg(path, rows, numbers, start, fixed, derivatives, differences, notes)
+
+
+def _runs_downward(own: Lambda, header: str, rows: NDArray[np.float64], differences: dict[int, Lambda]) -> bool:
+    """A λ in the subtitle marks a window, except that older versions also write it for a switch from 1 to 0."""
+    version = re.search(r"GROMACS - gmx\w* mdrun, (?:version )?(\d{4})", header)
+    if set(own) != {1.0} or (version and int(version[1]) >= 2026):
+        return False
+    moved = [np.abs(rows[:, k]).max() > _ROUNDING for k, target in differences.items() if target == own]
+    return any(moved) or not differences
 
 
 def _is_data(line: str) -> bool:

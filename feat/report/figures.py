@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feat.errors import InputError
-from feat.estimators.estimate import Array
+from feat.estimators.estimate import Array, Verdict, worst
 from feat.estimators.exponential import exponential_average
 from feat.estimators.leg import Leg, analyze_leg
 from feat.report.plot import BLUE, GREY, INK, ORANGE, Axis, Figure, Plot
@@ -77,24 +77,28 @@ def crooks_plot(leg: Leg) -> Figure | None:
     return plot.figure()
 
 
-def convergence(leg: Leg) -> Figure | None:
-    """Δf with its error from the first half of the works, the first quarter and so on. None with no estimate."""
+def convergence(leg: Leg, verdict: Verdict = "reliable") -> Figure | None:
+    """Δf with its error from the first half of the works, the first quarter and so on. None with no estimate.
+
+    `verdict` is that of the whole result, which may doubt the leg for more than its works show.
+    """
     forward, *negated = _works(leg)
-    if leg.delta_f is None:
+    if (verdict := worst([verdict, leg.verdict])) == "unreliable" or leg.delta_f is None:
         return None
     parts = [leg]
     for halvings in range(1, min(8, (min(map(len, [forward, *negated])) // 5).bit_length())):
         reverse = -negated[0][: len(negated[0]) >> halvings] if negated else None
         parts.append(analyze_leg(forward[: len(forward) >> halvings], reverse, escorted=True))
     parts = [part for part in parts if part.delta_f is not None]
+    verdicts = [worst([part.verdict, verdict]) for part in parts]  # a part of the works is no better than the whole
     counts = np.array([part.forward.count + (part.reverse.count if part.reverse else 0) for part in parts], dtype=float)
     values, errors = np.array([(part.delta_f, part.error) for part in parts]).T
     x = Axis.around("works used", counts, log=True)
     plot = Plot("Convergence", x, Axis.around("Δf (kT)", [values - errors, values + errors]))
     plot.line([x.low, x.high], [leg.delta_f] * 2, INK, dashed=True)
-    for verdict, colour in (("reliable", BLUE), ("marginal", GREY)):
-        if (own := np.array([part.verdict == verdict for part in parts])).any():
-            plot.error_bars(counts[own], values[own], errors[own], colour, f"{verdict}, ± 1 error")
+    for shown, colour in (("reliable", BLUE), ("marginal", GREY)):
+        if (own := np.array(verdicts) == shown).any():
+            plot.error_bars(counts[own], values[own], errors[own], colour, f"{shown}, ± 1 error")
     return plot.figure()
 
 
@@ -173,9 +177,9 @@ def magnetisation(values: ArrayLike, density: ArrayLike, error: ArrayLike) -> Fi
     return plot.figure()
 
 
-def leg_figures(leg: Leg) -> list[Figure]:
+def leg_figures(leg: Leg, verdict: Verdict = "reliable") -> list[Figure]:
     """Every figure that a leg's works allow."""
-    return [figure for figure in (work_histograms(leg), crooks_plot(leg), convergence(leg)) if figure]
+    return [figure for figure in (work_histograms(leg), crooks_plot(leg), convergence(leg, verdict)) if figure]
 
 
 def ramachandran_figures(torsions: Mapping[str, ArrayLike]) -> list[Figure]:

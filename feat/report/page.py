@@ -51,7 +51,11 @@ def render(
     if result.legs:
         body.append(html_table(wording.leg_table(result)))
     for name, leg in zip(wording.leg_names(result), result.legs[:MAX_LEGS], strict=False):
-        drawn = figures.leg_figures(leg) if leg.forward.works is not None else []
+        drawn = (
+            figures.leg_figures(leg, result.states.get(leg.end, result).verdict)
+            if leg.forward.works is not None
+            else []
+        )
         body += [tag("h2", name), figure_row(drawn), html_table(wording.direction_table(leg))]
     body.append(_left_out(len(result.legs) - MAX_LEGS, "legs"))
     if result.estimates:

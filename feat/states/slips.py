@@ -11,7 +11,6 @@ from feat.molecules.connectivity import bond_graph, bond_pairs
 from feat.molecules.graph import Window
 from feat.molecules.molecule import Molecule
 
-_LISTED = 6  # windows
 _STRETCH = 1.15  # of its bonds' lengths: more than a chain ever spans
 _CELSIUS = 100.0  # K, up to which a temperature may have been meant in °C
 
@@ -60,5 +59,4 @@ def remarks(molecule: Molecule, temperature: float, region: tuple[Window, ...]) 
             doubts.append(f"The window on {names} is very narrow. Its angles are read as degrees, not radians.")
     if temperature <= _CELSIUS:
         doubts.append(f"The temperature is {temperature:g} K, not °C.")
-    more = f"; and {len(said) - _LISTED} more" if len(said) > _LISTED else ""
-    return [f"The region is {'; '.join(said[:_LISTED])}{more}."] * bool(said) + doubts
+    return [f"The region is {'; '.join(said)}."] * bool(said) + doubts + list(molecule.notes)

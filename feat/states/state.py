@@ -19,9 +19,9 @@ from feat.core.device import default_dtype
 from feat.errors import InputError
 from feat.molecules import checks
 from feat.molecules.files import load_molecule
-from feat.molecules.files.solvent import solvents_of
 from feat.molecules.graph import Window
 from feat.molecules.molecule import Molecule
+from feat.molecules.solvent import solvents_of
 from feat.molecules.trajectory import read_frames
 from feat.readers.units import GAS_CONSTANT
 from feat.states.contract import check_energy, check_symmetry

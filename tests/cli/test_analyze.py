@@ -128,7 +128,7 @@ def test_windows(analyze, tmp_path):
     [
         ((), "--forward"),
         (pair("clean")[:4], "--unit"),
-        ((*pair("clean"), "--unit", "eV"), "Unknown unit"),
+        ((*pair("clean"), "--unit", "erg"), "Unknown unit"),
         (pair("absent"), "No such file"),
         ((*pair("clean"), *pair("clean")), "twice"),
         ((*pair("clean"), *pair("inf")[:2]), "2 --forward and 1 --reverse"),

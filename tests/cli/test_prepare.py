@@ -1,5 +1,3 @@
-import shutil
-
 import numpy as np
 import openmm
 import pytest
@@ -8,9 +6,10 @@ import yaml
 from feat.cli.main import main
 from feat.molecules.files import load_molecule
 from feat.molecules.prepare import ambertools, folder
+from tests.examples import FAULTS
+from tests.programs import needs_amber
 
 pytest.importorskip("rdkit")
-needs_amber = pytest.mark.skipif(shutil.which("antechamber") is None, reason="AmberTools is not on the PATH")
 
 
 def charges(molecule):
@@ -72,3 +71,33 @@ def test_without_rdkit(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(folder, "find_spec", lambda name: None)
     assert main(["prepare", "CCO", "--output", str(tmp_path)]) == 2
     assert "pip install rdkit" in capsys.readouterr().err
+
+
+def prepared_atoms(source, output):
+    """The types and charges of a prepared molecule, in an order that does not depend on the atoms'."""
+    made = folder.prepare(str(source), output)
+    types = openmm.app.AmberPrmtopFile(str(made.prmtop))._prmtop.getAtomTypes()
+    return sorted(types), np.sort(charges(load_molecule(made.prmtop, made.inpcrd)))
+
+
+@needs_amber
+def test_charges_depend_on_neither_conformer_nor_atom_order(tmp_path):
+    from rdkit import Chem
+
+    anti = Chem.MolFromMolFile(str(FAULTS / "anti-acid/acetic_anti.sdf"), removeHs=False)
+    Chem.MolToMolFile(Chem.RenumberAtoms(anti, [7, 2, 5, 0, 3, 6, 1, 4]), str(tmp_path / "shuffled.sdf"))
+    sources = ["OC(C)=O", *sorted(FAULTS.glob("anti-acid/*.sdf")), tmp_path / "shuffled.sdf"]
+    first, *others = (prepared_atoms(source, tmp_path / str(k)) for k, source in enumerate(sources))
+    assert first[1].max() > 0.6 and first[1][-2] > 0.43  # the syn form's acid hydrogen; the anti form's has 0.42
+    for types, found in others:
+        assert types == first[0]
+        np.testing.assert_allclose(found, first[1], atol=1e-8)
+
+
+@needs_amber
+@pytest.mark.parametrize("forms", [("Cc1nnn[n-]1", "Cc1nn[n-]n1"), ("c1nc[n-]n1", "c1nnc[n-]1")])
+def test_an_azolide_has_one_set_of_parameters_however_it_is_drawn(tmp_path, forms):
+    first, second = (prepared_atoms(smiles, tmp_path / str(k)) for k, smiles in enumerate(forms))
+    assert first[0] == second[0] and "n1" not in first[0]
+    assert first[1].sum() == pytest.approx(-1, abs=1e-7)
+    np.testing.assert_allclose(first[1], second[1], atol=1e-8)

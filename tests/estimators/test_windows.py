@@ -36,3 +36,13 @@ def test_a_gap_is_named_and_windows_before_it_keep_their_values():
     result = analyze_windows(list("abcd"), windows([0, 0.7, 20, 20.5], 500, np.random.default_rng(2)))
     assert (result.delta_f, result.states["c"].delta_f) == (None, None) and result.reasons[0].startswith("b → c")
     assert result.states["b"].delta_f == pytest.approx(-np.log(0.8), abs=0.1)
+
+
+def test_the_error_of_neighbours_alone_covers_the_frames_that_two_pairs_share():
+    rng, centres, found = np.random.default_rng(0), np.linspace(0, 2, 5), []
+    near = abs(np.arange(5)[:, None] - np.arange(5)) < 2
+    for _ in range(150):  # equal wells side by side, so that every f is the same
+        energies = [(rng.normal(centre, 1, (300, 1)) - centres) ** 2 / 2 for centre in centres]
+        result = analyze_windows("abcde", [np.where(near[k], u - u[:, [k]], np.nan) for k, u in enumerate(energies)])
+        found.append(result.delta_f / result.error)
+    assert 0.85 < np.sqrt(np.mean(np.square(found))) < 1.15

@@ -68,7 +68,7 @@ def add_site(system):
     ("spoil", "message"),
     [
         (lambda s: s.addConstraint(0, 1, 0.109), "constraints=None"),
-        (add_site, "virtual sites"),
+        (add_site, "virtual site of a kind"),
         (lambda s: s.setParticleMass(3, 0), "Particle 3 is massless"),
         (lambda s: force_of(s, openmm.NonbondedForce).setNonbondedMethod(openmm.NonbondedForce.PME), "periodic box"),
         (lambda s: s.addForce(openmm.MonteCarloBarostat(1, 300)), "barostat"),

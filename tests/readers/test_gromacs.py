@@ -7,9 +7,13 @@ import numpy as np
 import pytest
 
 from feat.errors import InputError
+from feat.estimators.windows import analyze_windows
+from feat.readers.switch import integrated
 from feat.readers.units import GAS_CONSTANT, Conditions
 from feat.readers.windows import read_windows
 from feat.readers.works import Options, read_repeat
+from feat.readers.xvg import read_xvgs
+from tests.examples import FAULTS
 
 XVG = Path(__file__).parents[1] / "data/works/xvg"
 KT = GAS_CONSTANT * 298
@@ -113,8 +117,74 @@ def test_windows_follow_the_schedule_and_name_what_is_missing(tmp_path):
     assert "λ = (1, 0)" in read_windows(paths[:2], Conditions()).notes[0]
     with pytest.raises(InputError, match="calc-lambda-neighbors"):
         read_windows([paths[0], window(tmp_path, 0, SCHEDULE[:2])], Conditions())
-    with pytest.raises(InputError, match="both at"):
+    with pytest.raises(InputError, match="same frames"):
         read_windows([paths[0], paths[0]], Conditions())
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "truth"),
+    [("neighbours-only", "bar", -15.949), ("repeated-lambda", "mbar", -15.952)],
+)
+def test_windows_with_neighbours_only_or_a_repeated_lambda(name, method, truth):
+    windows = read_windows(sorted(FAULTS.glob(f"{name}/*.xvg"), reverse=True), Conditions())
+    result = analyze_windows(windows.names, windows.energies)
+    assert windows.names[0] == "λ = 0" and (result.method, result.verdict) == (method, "reliable")
+    assert result.delta_f == pytest.approx(truth, abs=0.001)
+
+
+def test_a_gap_between_windows_that_list_only_neighbours_is_named():
+    with pytest.raises(InputError, match=r"w1\.xvg has no ΔH to λ = 0\.75"):
+        read_windows([FAULTS / f"neighbours-only/w{k}.xvg" for k in (0, 1, 3, 4)], Conditions())
+
+
+@pytest.mark.parametrize("schedule", [[0, 1], [0, 0.1, 0.3, 0.6, 1], [(0, 0), (1, 0), (1, 1)]])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_switch_follows_its_schedule(tmp_path, schedule, reverse):
+    """With H = Σ c λ², the work is ±Σ c on any path, but only if each step of λ gets its true size."""
+    states, times = np.reshape(schedule, (len(schedule), -1)).astype(float), np.linspace(0, 1, 401)
+    knots, weights = np.linspace(0, 1, len(states)), KT * np.array([3.0, 4.0])[: states.shape[1]]
+    lam = np.stack([np.interp(times, knots, column[:: -1 if reverse else 1]) for column in states.T], axis=1)
+    rows = np.column_stack([times, 2 * weights * lam, states**2 @ weights - (lam**2 @ weights)[:, None]])
+    legends = [f"dH/d{LAMBDA} fep-lambda = {value:.4f}" for value in lam[0]]
+    legends += [rf"\xD\f{{}}H {LAMBDA} to ({', '.join(map(str, state))})" for state in states]
+
+    def work(rows, legends):
+        return integrated(
+            *read_xvgs([write(tmp_path / "a.xvg", rows, "", legends)], Conditions()), reverse=reverse
+        ).work
+
+    assert work(rows, legends) == pytest.approx((-1) ** reverse * weights.sum() / KT)
+    with pytest.raises(InputError, match="does not run evenly through its schedule"):
+        work(rows[:300], legends)
+    if not reverse:
+        with pytest.raises(InputError, match=r"its (λ )?schedule"):
+            work(rows[:, :-1], legends[:-1])
+
+
+def test_gromacss_own_switches_and_windows_are_told_apart():
+    def xvg(name):
+        return next(read_xvgs([FAULTS / f"gromacs-switches/{name}.xvg.xz"], Conditions()))
+
+    for name in ("nonlinF0", "nonlinR0", "state01", "staged"):
+        # The Hamiltonian is linear in λ, so λ(t) can be read off the energy difference to the first state.
+        found = xvg(name)
+        slope, first = found.rows[:, found.derivatives[-1]], found.rows[:, min(found.differences)]
+        lam = np.clip(-first / slope, 0, 1)
+        work = integrated(found, reverse="R" in name).work
+        assert work == pytest.approx(np.trapezoid(slope[1:], lam[1:]), abs=0.005)
+        with pytest.raises(InputError, match="--forward"):
+            read_windows([found.path], Conditions())
+    assert xvg("window_init_lambda").fixed and list(xvg("window_init_lambda").differences.values())[1] == (0.5,)
+
+
+def test_other_kinds_of_file_are_named_whichever_flag_takes_them(tmp_path):
+    legends = ["Thermodynamic state", f"dH/d{LAMBDA}", rf"\xD\f{{}}H {LAMBDA} to 0.0000"]
+    expanded = write(tmp_path / "a.xvg", [(t, 0, 1, 0) for t in range(5)], legends=legends)
+    (amber := tmp_path / "ti.out").write_text("\n   ------\n   Amber 22 PMEMD      2022\n   ------\n")
+    for path, message in ((expanded, "expanded-ensemble"), (amber, "output of AMBER")):
+        for reader in (read, lambda paths: read_windows(paths, Conditions())):
+            with pytest.raises(InputError, match=message):
+                reader([path])
 
 
 def test_files_read_on_several_cores_keep_their_order_and_their_errors(tmp_path, monkeypatch):

@@ -7,10 +7,12 @@ import lzma
 import numpy as np
 import pytest
 
+import feat
 from feat.errors import InputError
 from feat.readers import text
 from feat.readers.units import Conditions
 from feat.readers.works import Options, read_repeat
+from tests.examples import FAULTS
 
 WORKS = [1.5, -2.25, 30.0]
 
@@ -33,6 +35,19 @@ def read(path, content=None, unit="kT", temperature=None, **options):
         ("Results 2024;;\n\nframe;WORK;note\n0;1,5;\n1;-2,25;odd, slow\n2;30;\n", "Work"),
         ('id\twork\n"a b"\t1.5\n"c d"\t-2.25\ne\t30\n', "2"),
         ("0   1.5\n1   -2.25\n2   30\n", "2"),
+        ("a,1.5\nb,-2.25\nc,30\nTotal,29.25\n", None),
+        ("Mean work: 9.75\n1.5\n-2.25\n30\n", None),
+        ("0\n1.5\n-2.25\n30.0\n", None),
+        (",0\n0,1.5\n1,-2.25\n2,30.0\n", None),
+        (",work\n0,1.5\n1,-2.25\n2,30\n", None),
+        ("    work\n0   1.5\n1  -2.25\n2   30\n", None),
+        ('"","x"\n"1",1.5\n"2",-2.25\n"3",30\n', None),
+        ("run,work\n#1,1.5\n#2,-2.25\n#3,30\n", None),
+        ("run #1,1.5\nrun #2,-2.25\nrun #3,30\n", None),
+        ("1 1.5\n#2 99\n3 -2.25\n4 30\n", "2"),
+        ("a 1,5\nb -2,25\nc 30,0\n", None),
+        ("Work, kT\n1,5\n-2,25\n30,0\n", "1"),
+        ("# kT = 2.49 kJ/mol, spring 100 kJ/mol/nm2\n# frame work(kT) heat(kJ/mol)\n0 1.5 1\n1 -2.25 1\n2 30 1\n", "2"),
         ("1.5,\n-2.25,\n30,\n", None),
     ],
 )
@@ -59,7 +74,12 @@ def test_spellings_of_one_table(tmp_path, content, column):
         ("1,5\n2,25\n", None, "decimal marks"),
         ("a;1,234\nb;2,345\n", None, "line 1: .*decimals or thousands"),
         ('a,1\n"b\nc",2\nd,3\n', None, "line 2: a quotation mark"),
-        ("a,1\nb,2\nTotal,3\n", None, "line 3: .*summary"),
+        ("a,1\nb,2\nc,4\nTotal,7\nSpan,3\n", None, "line 5: .*follows a summary"),
+        ("run,work\na,7,25\nb,8,05\n", "2", "commas both between columns and as decimal marks"),
+        ("# in kcal/mol\n1\n", None, "in kcal/mol, but --unit says kT"),
+        ("Works (Hartree)\nrun,work\na,1\n", None, "in Hartree, but --unit says kT"),
+        ("run,work,unit\na,1,eV\n", None, "in eV, but --unit says kT"),
+        ("     Amber 24 SANDER      2024\n 1.0\n", None, "output of AMBER"),
         ("1.234567\n" * 6 + "1.2", None, "line 7: .*truncated"),
         ("work (kcal/mol)\n1\n", None, "in kcal/mol, but --unit says kT"),
         (b"1\n\xff\n", None, "line 2: .*UTF-8"),
@@ -129,3 +149,37 @@ def test_npy(tmp_path):
         np.save(path, np.array(array))
         with pytest.raises(InputError, match=message):
             read(path)
+
+
+@pytest.mark.parametrize("name", ["heading-zero", "summary-rows", "hash-ids", "decimal-commas", "r-table"])
+def test_tables_as_pandas_r_and_spreadsheets_write_them(name):
+    paths = [[FAULTS / f"tables/{name}-{side}.csv"] for side in ("forward", "reverse")]
+    forward, reverse = (works.values for works in read_repeat(*paths, Conditions("kT"), Options()))
+    result = feat.crooks(forward, reverse)
+    assert (len(forward), len(reverse)) == (200, 200)
+    assert (result.delta_f, result.error) == pytest.approx((5.114, 0.106), abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["unit-in-comment", "unit-ev"])
+def test_a_file_keeps_its_own_unit(name):
+    paths = [[FAULTS / f"tables/{name}-{side}.csv"] for side in ("forward", "reverse")]
+    result = feat.crooks(*(works.values for works in read_repeat(*paths, Conditions(None, 300), Options())))
+    assert abs(result.delta_f - 20) < 3 * result.error
+    with pytest.raises(InputError, match="but --unit says kT"):
+        read_repeat(*paths, Conditions("kT", 300), Options())
+
+
+def test_a_stated_temperature_is_used_and_cannot_be_contradicted(tmp_path):
+    text = "# works in Hartree at 300 K\n0.000950043\n"
+    assert read(tmp_path / "w.dat", text, None).values == pytest.approx([1], rel=1e-5)
+    with pytest.raises(InputError, match="300 K, but --temperature says 310"):
+        read(tmp_path / "w.dat", text, None, 310)
+
+
+@pytest.mark.parametrize("labels", [("", "", ""), ("Mittelwert;", "Streuung;", "Anzahl;")])
+def test_summaries_are_known_by_their_values_in_any_language(tmp_path, labels):
+    works = np.random.default_rng(0).normal(7, 2, 50).round(4)
+    rows = [f"{'r1;' * bool(labels[0])}{work:.4f}" for work in works]
+    tail = [f"{works.mean():.4f}", f"{works.std(ddof=1):.4f}", "50"]
+    found = read(tmp_path / "w.csv", "\n".join([*rows, *map(str.__add__, labels, tail), ""]))
+    assert found.values.tolist() == works.tolist() and "line 51, 52, 53" in found.notes[0]

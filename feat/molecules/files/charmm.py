@@ -8,7 +8,7 @@ from openmm import app
 
 from feat.errors import InputError
 from feat.molecules.files.reading import FLEXIBLE, existing_file, read_text, reading, text_file
-from feat.molecules.files.solvent import implicit_solvent
+from feat.molecules.solvent import implicit_solvent
 
 # Atom types come before the parameters that use them, and stream files add to both.
 READERS = {
@@ -28,8 +28,8 @@ def read_charmm(
         psf = app.CharmmPsfFile(name)
     parameter_set = _read_parameters([existing_file(file, "parameter") for file in parameters])
     with reading(path, "a psf with these parameters", "List all its .rtf, .prm and .str files under `parameters`."):
-        system = psf.createSystem(parameter_set, implicitSolvent=implicit_solvent(solvent), **FLEXIBLE)
-        return system, psf.topology
+        model = None if psf.lonepair_list else implicit_solvent(solvent)  # `set_solvent` then says why not
+        return psf.createSystem(parameter_set, implicitSolvent=model, **FLEXIBLE), psf.topology
 
 
 def _read_parameters(paths: list[Path]) -> app.CharmmParameterSet:

@@ -1,6 +1,7 @@
 """From a topology file and a coordinate file to a checked `Molecule`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from feat.errors import InputError
@@ -13,8 +14,15 @@ from feat.molecules.files.matching import fit_frames, named_topology
 from feat.molecules.files.pdb import read_pdb
 from feat.molecules.files.reading import existing_file, read_text
 from feat.molecules.files.serialized import read_system
-from feat.molecules.files.solvent import remove_polar_solvation, set_solvent, solvent_name
 from feat.molecules.molecule import Molecule
+from feat.molecules.solvent import (
+    MODELS,
+    remove_polar_solvation,
+    repair_solvent,
+    set_solvent,
+    solvent_name,
+    solvents_of,
+)
 
 FORMATS = {
     ".prmtop": "AMBER",
@@ -77,10 +85,18 @@ def load_molecule(
     atoms = supported_topology(system, atoms)
     positions = fit_frames(frames, system, atoms, structure)[0]
 
-    set_solvent(system, atoms, solvent)
+    notes, own_solvent = [], bool(solvents_of(system))
+    no_radii = kind == "AMBER" and solvent in MODELS and not own_solvent
+    # HCT takes the radii that `feat prepare` writes, like OBC, so that losing them from a prmtop changes nothing.
+    set_solvent(system, atoms, solvent, radii="obc2" if no_radii and solvent == "hct" else None)
+    if no_radii:
+        radii = {"gbn": "bondi", "gbn2": "mbondi3"}.get(str(solvent), "mbondi2")
+        notes.append(f"The prmtop has Born radii that are zero or missing, so all atoms have those of {radii}.")
+    if kind != "OpenMM System" or not own_solvent:  # a System's own force is never changed
+        notes += repair_solvent(system, atoms)
     if not polar_solvation:
         remove_polar_solvation(system)
-    return from_openmm(system, positions, atoms)
+    return replace(from_openmm(system, positions, atoms), notes=tuple(notes))
 
 
 def _format_of(path: Path) -> str:

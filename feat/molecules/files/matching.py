@@ -84,12 +84,15 @@ def named_topology(names: list[AtomName]) -> app.Topology:
     return topology
 
 
-def _standard(residue: str, atom: str) -> str:
-    """The PDB's name for an atom that each program calls something else (HN, 1HB, OT1)."""
+def standard_names(residue: str, atom: str) -> tuple[str, str]:
+    """The PDB's names for a residue and an atom that each program calls something else (HID; HN, 1HB, OT1)."""
     app.PDBFile._loadNameReplacementTables()
-    residue, atom = residue.upper(), atom.upper()
     residue = app.PDBFile._residueNameReplacements.get(residue, residue)
-    return str(app.PDBFile._atomNameReplacements.get(residue, {}).get(atom, atom))
+    return residue, app.PDBFile._atomNameReplacements.get(residue, {}).get(atom, atom)
+
+
+def _standard(residue: str, atom: str) -> str:
+    return standard_names(residue.upper(), atom.upper())[1]
 
 
 def _initial(name: str) -> str:

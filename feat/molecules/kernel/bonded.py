@@ -10,16 +10,20 @@ from feat.molecules.kernel.vectors import Table, between, cross, dihedral, dot, 
 
 @routine
 def bonds(table: Table, state: Buffer, sums: Buffer, weight: Real, pushing: bool) -> Real:
-    """k (r − r0)² / 2"""
+    """k (r − r0)² / 2, or GROMOS's k (r² − r0²)² / 4."""
     starts, atoms, values, _ = table
     energy = constant(0.0)
     for row in share(starts[BOND], starts[BOND + 1]):
         d = between(state, atoms[row, 0], atoms[row, 1])
         r = math.sqrt(dot(d, d))
         stretch = r - values[row, 0]
-        energy += 0.5 * values[row, 1] * stretch * stretch
+        term, slope = 0.5 * stretch * stretch, stretch / r  # (dE/dr)/r
+        if values[row, 2] > 0.0:
+            slope = stretch * (r + values[row, 0])
+            term = 0.25 * slope * slope
+        energy += values[row, 1] * term
         if pushing:
-            pull = weight * values[row, 1] * stretch / r
+            pull = weight * values[row, 1] * slope
             push(sums, atoms[row, 0], pull, d)
             push(sums, atoms[row, 1], -pull, d)
     return energy
@@ -27,18 +31,23 @@ def bonds(table: Table, state: Buffer, sums: Buffer, weight: Real, pushing: bool
 
 @routine
 def angles(table: Table, kind: int, state: Buffer, sums: Buffer, weight: Real, pushing: bool) -> Real:
-    """k (θ − θ0)² / 2, also where θ is near π."""
+    """k (θ − θ0)² / 2, also where θ is near π; or GROMOS's k (cos θ − cos θ0)² / 2."""
     starts, atoms, values, _ = table
     energy = constant(0.0)
     for row in share(starts[kind], starts[kind + 1]):
         a, b = between(state, atoms[row, 1], atoms[row, 0]), between(state, atoms[row, 1], atoms[row, 2])
         normal = cross(a, b)
         area = math.sqrt(dot(normal, normal) + 1e-18)
-        bend = atan2(area, dot(a, b)) - values[row, 0]
+        if values[row, 2] > 0.0:
+            per_lengths = 1.0 / math.sqrt(dot(a, a) * dot(b, b))
+            bend = values[row, 3] - dot(a, b) * per_lengths
+            slope = bend * area * per_lengths
+        else:
+            slope = bend = atan2(area, dot(a, b)) - values[row, 0]
         energy += 0.5 * values[row, 1] * bend * bend
         if pushing:
             a2, b2 = dot(a, a), dot(b, b)
-            torque = weight * values[row, 1] * bend / (area * a2 * b2)
+            torque = weight * values[row, 1] * slope / (area * a2 * b2)
             on_a, on_b = scaled(b2, cross(normal, a)), scaled(a2, cross(b, normal))
             push(sums, atoms[row, 0], torque, on_a)
             push(sums, atoms[row, 2], torque, on_b)

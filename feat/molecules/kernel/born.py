@@ -25,8 +25,27 @@ _MODELS = {
 }
 
 
+_SULFUR = "Ivdw=select(step(-sr2),sr2*y/r^2*(1/3+y*(2/5+y*(3/7+y*(4/9+y*5/11)))),Isphere);y=(sr2/r)^2;Isphere="
+
+
+def with_amber_sulfur(integral: str) -> str:
+    """GBn2's Born integral as sander computes it, which is what the model was fitted with.
+
+    GBn2 gives sulfur a negative screening radius. For any such atom sander takes five terms of the far-field series,
+    at every distance. OpenMM takes the closed form, whose test for overlap then drops the sulfur's neighbours.
+    """
+    return integral.replace("Ivdw=", _SULFUR)
+
+
 def _add(
-    tables: Tables, atoms: np.ndarray, tanh: Any, solvent: tuple[float, ...], surface: float, coulomb: float, neck: bool
+    tables: Tables,
+    atoms: np.ndarray,
+    tanh: Any,
+    solvent: tuple[float, ...],
+    surface: float,
+    coulomb: float,
+    neck: bool,
+    series: bool = False,
 ) -> None:
     """atoms: columns of charge, offset radius, scaled radius, radius. solvent: ε solute, ε solvent, κ."""
     if tables.solvated:
@@ -39,7 +58,7 @@ def _add(
     own = [0.5 * coulomb * charge**2, *atoms[:, 1:].T, surface * (radius + _PROBE) ** 2 * radius**6]
     for values in np.column_stack([*own, np.broadcast_to(0.0 if tanh is None else tanh, (len(atoms), 3))]):
         tables.add(layout.BORN, (), values)
-    tables.add(layout.SOLVENT, (tanh is not None, neck), (1 / solvent[0], 1 / solvent[1], solvent[2], 0.68))
+    tables.add(layout.SOLVENT, (tanh is not None, neck, series), (1 / solvent[0], 1 / solvent[1], solvent[2], 0.68))
 
 
 def read_obc(force: Any, tables: Tables) -> None:
@@ -67,14 +86,16 @@ def read_custom(force: Any, tables: Tables) -> None:
         model = getattr(customgbforces, name)(solvent[1], solvent[0], "ACE" if surface else None, kappa=solvent[2])
         model.addParticle([0.0, 0.15, 1.0] + [1.0] * 3 * (name == "GBSAGBn2Force"))
         model.finalize()
-        if _formulas(model) == _formulas(force):
+        if str(_formulas(model)) == text.replace(_SULFUR, "Ivdw="):
             break
     else:
         raise UnsupportedForce("a CustomGBForce that is none of HCT, OBC1, OBC2, GBn and GBn2")
+    tanh: Any
     tanh, neck = _MODELS[name]
     rows = np.array([force.getParticleParameters(i) for i in range(tables.n)])
     atoms = np.column_stack([rows[:, :3], rows[:, 1] + model.OFFSET])
-    _add(tables, atoms, rows[:, 3:6] if name == "GBSAGBn2Force" else tanh, solvent, surface, 138.935485, bool(neck))
+    tanh = rows[:, 3:6] if name == "GBSAGBn2Force" else tanh
+    _add(tables, atoms, tanh, solvent, surface, 138.935485, bool(neck), series=_SULFUR in text)
     if neck:
         kinds = rows[:, -1].astype(int)
         for column, scale in enumerate((1.0, neck)):

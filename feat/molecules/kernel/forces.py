@@ -8,16 +8,13 @@ from typing import Any
 import numpy as np
 import openmm
 
+from feat.molecules.connectivity import COSINE_ANGLE, QUARTIC_BOND, formula, named_terms
 from feat.molecules.kernel import born, layout
-from feat.molecules.kernel.tables import Tables, UnsupportedForce, terms
-
-
-def _formula(force: Any) -> str:
-    return re.sub(r"\s", "", force.getEnergyFunction()).rstrip(";")
+from feat.molecules.kernel.tables import SITE_PAIR, SITE_PARAMETERS, Tables, UnsupportedForce, terms
 
 
 def _unsupported(force: Any) -> UnsupportedForce:
-    return UnsupportedForce(f"a {type(force).__name__} with the energy {_formula(force)[:60]!r}")
+    return UnsupportedForce(f"a {type(force).__name__} with the energy {formula(force)[:60]!r}")
 
 
 def _bonds(force: Any, tables: Tables) -> None:
@@ -28,6 +25,28 @@ def _bonds(force: Any, tables: Tables) -> None:
 def _angles(force: Any, tables: Tables) -> None:
     for term in terms(force.getAngleParameters, force.getNumAngles()):
         tables.add(layout.ANGLE, term[:3], term[3:])
+
+
+def _terms_with(force: Any, kind: str, *names: str) -> list[tuple[list[int], list[float]]]:
+    """A custom force's terms, with the values of exactly these parameters."""
+    found = named_terms(force, kind)
+    if any(values.keys() != set(names) for _, values in found):
+        raise _unsupported(force)
+    return [(atoms, [values[name] for name in names]) for atoms, values in found]
+
+
+def _cosine_angles(force: Any, tables: Tables) -> None:
+    if formula(force) != COSINE_ANGLE:
+        raise _unsupported(force)
+    for atoms, (rest, k) in _terms_with(force, "Angle", "theta0", "k"):
+        tables.add(layout.ANGLE, atoms, (rest, k, 1.0, math.cos(rest)))
+
+
+def _site_pairs(force: Any, tables: Tables) -> None:
+    if formula(force) != SITE_PAIR:
+        raise _unsupported(force)
+    for (atoms,), values in _terms_with(force, "Bond", *SITE_PARAMETERS):
+        tables.add(layout.SITE_PAIR, atoms, values)  # type: ignore[arg-type]
 
 
 def _periodic(force: Any, tables: Tables) -> None:
@@ -44,11 +63,11 @@ def _ryckaert_bellemans(force: Any, tables: Tables) -> None:
 
 
 def _impropers(force: Any, tables: Tables) -> None:
-    formula = _formula(force)
+    energy = formula(force)
     names = [force.getPerTorsionParameterName(i) for i in range(force.getNumPerTorsionParameters())]
-    charmm = re.fullmatch(r"k\*min\(dtheta,2\*[\w.]+-dtheta\)\^2;dtheta=abs\(theta-theta0\)(;pi=[\d.]+)?", formula)
-    gromacs = formula.startswith("0.5*k*(thetap-theta0)^2;thetap=step(-(theta-theta0+pi))*2*pi+theta+")
-    unwrapped = formula == "k*(theta-theta0)^2"
+    charmm = re.fullmatch(r"k\*min\(dtheta,2\*[\w.]+-dtheta\)\^2;dtheta=abs\(theta-theta0\)(;pi=[\d.]+)?", energy)
+    gromacs = energy.startswith("0.5*k*(thetap-theta0)^2;thetap=step(-(theta-theta0+pi))*2*pi+theta+")
+    unwrapped = energy == "k*(theta-theta0)^2"
     if not (charmm or gromacs or unwrapped) or sorted(names) != ["k", "theta0"]:
         raise _unsupported(force)
     for *atoms, values in terms(force.getTorsionParameters, force.getNumTorsions()):
@@ -92,17 +111,17 @@ def _nonbonded(force: Any, tables: Tables) -> None:
 
 def _custom_nonbonded(force: Any, tables: Tables) -> None:
     """Lennard-Jones by pair of atom types (NBFIX), or with geometric mixing."""
-    formula, values = _formula(force), np.array([force.getParticleParameters(i) for i in range(tables.n)])
-    squared = formula == "(a/r6)^2-b/r6;r6=r^6;a=acoef(type1,type2);b=bcoef(type1,type2)"
+    energy, values = formula(force), np.array([force.getParticleParameters(i) for i in range(tables.n)])
+    squared = energy == "(a/r6)^2-b/r6;r6=r^6;a=acoef(type1,type2);b=bcoef(type1,type2)"
     if force.getNumInteractionGroups():
         raise _unsupported(force)
     names = [force.getPerParticleParameterName(i) for i in range(force.getNumPerParticleParameters())]
     functions = [force.getTabulatedFunctionName(i) for i in range(force.getNumTabulatedFunctions())]
-    by_type = squared or formula == "acoef(type1,type2)/r^12-bcoef(type1,type2)/r^6"
+    by_type = squared or energy == "acoef(type1,type2)/r^12-bcoef(type1,type2)/r^6"
     if by_type and (names, functions) == (["type"], ["acoef", "bcoef"]):
         a, b = (born.tabulated(force, index, values[:, 0].astype(int)) for index in (0, 1))
         pairs = np.stack([a**2 if squared else a, b], axis=-1)
-    elif formula == "A1*A2/r^12-C1*C2/r^6" and names == ["C", "A"]:
+    elif energy == "A1*A2/r^12-C1*C2/r^6" and names == ["C", "A"]:
         pairs = values[:, None, ::-1] * values[None, :, ::-1]
     else:
         raise _unsupported(force)
@@ -112,10 +131,14 @@ def _custom_nonbonded(force: Any, tables: Tables) -> None:
 
 
 def _custom_bonds(force: Any, tables: Tables) -> None:
-    """The 1-4 Lennard-Jones terms that go with `_custom_nonbonded`."""
-    scaled = re.fullmatch(r"([\d.]+)\*epsilon\*\(\(sigma/r\)\^12-\(sigma/r\)\^6\)", _formula(force))
+    """GROMOS's quartic bonds, or the 1-4 Lennard-Jones terms that go with `_custom_nonbonded`."""
+    if formula(force) == QUARTIC_BOND:
+        for atoms, values in _terms_with(force, "Bond", "r0", "k"):
+            tables.add(layout.BOND, atoms, (*values, 1.0))
+        return
+    scaled = re.fullmatch(r"([\d.]+)\*epsilon\*\(\(sigma/r\)\^12-\(sigma/r\)\^6\)", formula(force))
     names = [force.getPerBondParameterName(i) for i in range(force.getNumPerBondParameters())]
-    if not (names == ["sigma", "epsilon"] if scaled else names == ["C", "A"] and _formula(force) == "-C/r^6+A/r^12"):
+    if not (names == ["sigma", "epsilon"] if scaled else names == ["C", "A"] and formula(force) == "-C/r^6+A/r^12"):
         raise _unsupported(force)
     for i, j, values in terms(force.getBondParameters, force.getNumBonds()):
         pair = _lennard_jones(values[0], values[1] * float(scaled[1]) / 4) if scaled else values[::-1]
@@ -125,6 +148,8 @@ def _custom_bonds(force: Any, tables: Tables) -> None:
 _READERS: dict[str, Callable[[Any, Tables], None]] = {
     "HarmonicBondForce": _bonds,
     "HarmonicAngleForce": _angles,
+    "CustomAngleForce": _cosine_angles,
+    "CustomCompoundBondForce": _site_pairs,
     "PeriodicTorsionForce": _periodic,
     "RBTorsionForce": _ryckaert_bellemans,
     "CustomTorsionForce": _impropers,

@@ -2,8 +2,8 @@
 
 # A table is a tuple (starts, atoms, values, grid). Rows starts[k]:starts[k + 1] of `atoms` (int32) and `values`
 # (float32) hold the terms of kind k:
-BOND = 0  # i j | length, k
-ANGLE = 1  # i j k | angle, k
+BOND = 0  # i j | length, k, whether it is quartic
+ANGLE = 1  # i j k | angle, k, whether it is harmonic in the cosine, the cosine of the angle
 SUPPLE_ANGLE = 2  # the same, for those that a change of conformer has to strain
 IMPROPER = 3  # i j k l | cos, sin of the rest angle, k:  k (θ − θ0)²
 TORSION = 4  # i j k l order | c0, then cos and sin coefficients of orders 1 to 6
@@ -11,10 +11,11 @@ CMAP = 5  # i j k l, i j k l, offset into `grid`, size |
 PAIR = 6  # i j | c12, c6, Coulomb product, GB product, neck (d0, m0) of i from j, and of j from i, the least far r²
 EXCLUDED = 7  # the same, for pairs that only the solvent couples
 BORN = 8  # one row per atom | GB self product, offset radius, scaled radius, radius, surface factor, α, β, γ
-SOLVENT = 9  # has tanh, has neck | 1/ε solute, 1/ε solvent, κ, neck cutoff
+SOLVENT = 9  # has tanh, has neck, takes the series for negative radii | 1/ε solute, 1/ε solvent, κ, neck cutoff
 WINDOW = 10  # i j k l | cos, sin of the middle, the half width
 DISTANCE = 11  # i j | the middle of the window, its half width
-KINDS = 12
+SITE_PAIR = 12  # i j, k l | c12, c6, Coulomb product, how far beyond i (from j) and k (from l) its two ends lie
+KINDS = 13
 ATOM_COLUMNS = 10
 VALUE_COLUMNS = 13
 MAX_ORDER = 6

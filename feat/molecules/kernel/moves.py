@@ -15,7 +15,7 @@ from feat.molecules.kernel.layout import (
     SUPPLE_ANGLE,
     SUPPLE_PART,
 )
-from feat.molecules.kernel.nonbonded import pairs
+from feat.molecules.kernel.nonbonded import pairs, site_pairs
 from feat.molecules.kernel.solvent import solvation
 from feat.molecules.kernel.vectors import Table
 from feat.molecules.kernel.windows import bounce, outside
@@ -45,7 +45,7 @@ def advance(table: Table, n: int, state: Buffer, sums: Buffer, cache: Buffer, kn
         supple = angles(table, np.int64(SUPPLE_ANGLE), state, sums, on_supple, pushing)
         if outer:
             soft = torsions(table, state, sums, n, on_soft, pushing) + cmaps(table, state, sums, n, on_soft, pushing)
-            soft += pairs(table, state, sums, n, on_soft, pushing)
+            soft += pairs(table, state, sums, n, on_soft, pushing) + site_pairs(table, state, sums, n, on_soft, pushing)
             if pushing:
                 bounce(table, state, sums, n, step)
         if wet:

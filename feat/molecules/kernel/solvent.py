@@ -62,6 +62,16 @@ def far_descreening(per_r2: Real, other: float) -> tuple[Real, Real]:
 
 
 @inline
+def series_descreening(per_r2: Real, other: float) -> tuple[Real, Real]:
+    """The first five terms of that integral's Taylor series, as `born.with_amber_sulfur` explains."""
+    y = other * other * per_r2
+    lead = other * y * per_r2
+    integral = 0.33333333 + y * (0.4 + y * (0.42857143 + y * (0.44444444 + y * 0.45454545)))
+    slope = -1.33333333 - y * (2.4 + y * (3.42857143 + y * (4.44444444 + y * 5.45454545)))
+    return lead * integral, lead * per_r2 * slope
+
+
+@inline
 def screening(table: Table, per_f: Real) -> tuple[Real, Real]:
     """g(f) = (exp(−κf)/ε_solvent − 1/ε_solute)/f, by which a product of charges becomes an energy, and f dg/df."""
     starts, _, values, _ = table
@@ -91,6 +101,10 @@ def born_integrals(table: Table, n: int, state: Buffer, sums: Buffer, cache: Buf
             on_i, slope_i = if_less(r2, far, near, on_i), if_less(r2, far, slope * per_r, slope_i)
             near, slope = descreening(r2 * per_r, per_r, values[born + j, 1], values[born + i, 2])
             on_j, slope_j = if_less(r2, far, near, on_j), if_less(r2, far, slope * per_r, slope_j)
+        if atoms[solvent, 2] and values[born + j, 2] < 0.0:
+            on_i, slope_i = series_descreening(per_r2, values[born + j, 2])
+        if atoms[solvent, 2] and values[born + i, 2] < 0.0:
+            on_j, slope_j = series_descreening(per_r2, values[born + i, 2])
         if atoms[solvent, 1]:
             per_r, cutoff = math.sqrt(per_r2), values[born + i, 3] + values[born + j, 3] + values[solvent, 3]
             more, slope = neck(r2 * per_r, cutoff, values[row, 4], values[row, 5])

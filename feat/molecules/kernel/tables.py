@@ -9,6 +9,14 @@ import numpy as np
 
 from feat.molecules.kernel import layout
 
+# A Lennard-Jones and Coulomb term between points that lie d1 beyond particle 1, seen from 2, and d2 beyond 3, from 4.
+SITE_PAIR = (
+    "c12/r^12-c6/r^6+qq/r;r=sqrt(dx^2+dy^2+dz^2);"
+    + "".join(f"d{axis}={axis}3+s2*({axis}3-{axis}4)-{axis}1-s1*({axis}1-{axis}2);" for axis in "xyz")
+    + "s1=d1/distance(p1,p2);s2=d2/distance(p3,p4)"
+)
+SITE_PARAMETERS = ["c12", "c6", "qq", "d1", "d2"]
+
 _FLAT = math.radians(348)  # three rest angles that add up to this leave no barrier to speak of
 
 
@@ -63,12 +71,13 @@ class Tables:
             bonded, paired = starts[layout.PAIR], starts[layout.EXCLUDED]
             return [starts[: layout.EXCLUDED + 1], atoms[:paired], values[:bonded], values[bonded:paired, :3], grid]
 
-        return other.solvated and not self.solvated and all(map(np.array_equal, dry(self), dry(other)))
+        same_sites = self.rows[layout.SITE_PAIR] == other.rows[layout.SITE_PAIR]
+        return other.solvated and not self.solvated and same_sites and all(map(np.array_equal, dry(self), dry(other)))
 
     def _inverting(self) -> set[int]:
         """The atoms whose neighbours may change places by bending alone: pyramids, and those with five or more."""
         rests: dict[int, dict[frozenset[int], float]] = defaultdict(dict)
-        for atoms, (rest, _) in self.rows[layout.ANGLE]:
+        for atoms, (rest, *_) in self.rows[layout.ANGLE]:
             rests[atoms[1]][frozenset(atoms)] = rest
         return {i for i, own in rests.items() if len(own) > 6 or (len(own) == 3 and sum(own.values()) < _FLAT)}
 

@@ -68,14 +68,31 @@ def with_sybyl_types(mol2: str) -> str:
         return run(Path(scratch), command, "sybyl.mol2").read_text()
 
 
-def parametrise(folder: Path, mol_block: str, charge: int, bonds: list[Pair]) -> tuple[Path, Path]:
-    """Write a prmtop and an inpcrd in the scratch `folder`, for a molecule in MOL format with these bonds."""
-    (folder / "input.sdf").write_text(mol_block)
-    typed = _antechamber(folder, charge, OPTIMISED)
-    if _reacted(folder, bonds):  # in the gas phase, a zwitterion hands its proton back
-        typed = _antechamber(folder, charge, AS_GIVEN)
-    (folder / "charged.mol2").write_text(_with_net_charge(typed, charge))
+def types_and_charges(mol_block: str, charge: int, bonds: list[Pair]) -> tuple[list[str], np.ndarray]:
+    """Each atom's GAFF2 type and AM1-BCC charge, for a molecule in MOL format with this net charge and these bonds."""
+    with TemporaryDirectory() as scratch:
+        folder, options = Path(scratch), ["-c", "bcc", "-nc", str(charge), "-ek"]
+        typed = _antechamber(folder, mol_block, [*options, OPTIMISED])
+        if _reacted(folder, bonds):  # in the gas phase, a zwitterion hands its proton back
+            typed = _antechamber(folder, mol_block, [*options, AS_GIVEN])
+    rows = _atom_rows(typed)[1]
+    charges = np.array([row[8] for row in rows], dtype=float)
+    if not abs(charges.sum() - charge) < 0.05:
+        raise InputError(
+            f"The AM1-BCC charges sum to {charges.sum():+.2f}, not {charge:+d}. Check the molecule's hydrogens."
+        )
+    return [row[5] for row in rows], charges - (charges.sum() - charge) / len(rows)  # spread the rounding error
 
+
+def parametrise(folder: Path, mol_block: str, types: list[str], charges: list[float]) -> tuple[Path, Path]:
+    """Write a prmtop and an inpcrd in the scratch `folder`, for a molecule in MOL format with these atoms."""
+    mol2 = _antechamber(folder, mol_block, [])
+    table, rows = _atom_rows(mol2)
+    lines = [
+        " ".join([*row[:5], kind, *row[6:8], f"{charge:.10f}"]) + "\n"
+        for row, kind, charge in zip(rows, types, charges, strict=True)
+    ]
+    (folder / "charged.mol2").write_text(mol2.replace(table, "".join(lines)))
     frcmod = run(folder, shlex.split("parmchk2 -i charged.mol2 -f mol2 -o missing.frcmod -s gaff2"), "missing.frcmod")
     if unknown := [line[:11].strip() for line in frcmod.read_text().splitlines() if "ATTN" in line]:
         raise InputError(
@@ -86,11 +103,11 @@ def parametrise(folder: Path, mol_block: str, charge: int, bonds: list[Pair]) ->
     return run(folder, ["tleap", "-f", "leap.in"], "out.prmtop"), folder / "out.inpcrd"
 
 
-def _antechamber(folder: Path, charge: int, sqm_settings: str) -> str:
-    command = shlex.split(
-        "antechamber -i input.sdf -fi sdf -o typed.mol2 -fo mol2 -at gaff2 -c bcc -rn MOL -seq n -dr no"
-    )
-    return run(folder, [*command, "-nc", str(charge), "-ek", sqm_settings], "typed.mol2").read_text()
+def _antechamber(folder: Path, mol_block: str, options: list[str]) -> str:
+    """MOL2 text with GAFF2 types. `-j 5` keeps the given bond orders; its own guess fails on azolide anions."""
+    (folder / "input.sdf").write_text(mol_block)
+    command = "antechamber -i input.sdf -fi sdf -o typed.mol2 -fo mol2 -at gaff2 -j 5 -rn MOL -seq n -dr no"
+    return run(folder, [*shlex.split(command), *options], "typed.mol2").read_text()
 
 
 def _reacted(folder: Path, bonds: list[Pair]) -> bool:
@@ -108,15 +125,3 @@ def _atom_rows(mol2: str) -> tuple[str, list[list[str]]]:
     """The atom table of antechamber's MOL2 text, whole and as rows of fields."""
     table = mol2.partition("@<TRIPOS>ATOM\n")[2].partition("@<TRIPOS>")[0]
     return table, [line.split() for line in table.splitlines()]
-
-
-def _with_net_charge(mol2: str, charge: int) -> str:
-    """Spread the rounding error of the charges evenly, so that they sum to `charge` and equal atoms stay equal."""
-    table, rows = _atom_rows(mol2)
-    excess = sum(float(row[8]) for row in rows) - charge
-    if not abs(excess) < 0.05:
-        raise InputError(
-            f"The AM1-BCC charges sum to {charge + excess:+.2f}, not {charge:+d}. Check the molecule's hydrogens."
-        )
-    lines = [" ".join([*row[:8], f"{float(row[8]) - excess / len(rows):.10f}"]) + "\n" for row in rows]
-    return mol2.replace(table, "".join(lines))

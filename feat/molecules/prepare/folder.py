@@ -7,6 +7,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from feat.errors import InputError
 from feat.molecules.connectivity import bond_pairs
 from feat.molecules.files import load_molecule
@@ -50,7 +52,8 @@ def prepare(source: str, output: str | Path) -> Prepared:
         raise InputError("This needs RDKit. Install it with `pip install rdkit`, or as feat's `prepare` extra.")
     from rdkit import Chem
 
-    from feat.molecules.prepare.structure import read_structure, smiles_of
+    from feat.molecules.prepare.canonical import canonical
+    from feat.molecules.prepare.structure import bonds_of, read_structure, smiles_of
 
     output = Path(output)
     name = re.sub(r"[^A-Za-z0-9_-]+", "_", output.resolve().name).strip("_") or "molecule"
@@ -59,12 +62,12 @@ def prepare(source: str, output: str | Path) -> Prepared:
     mol = read_structure(source)
     mol.SetProp("_Name", "MOL")
     smiles, charge = smiles_of(mol), Chem.GetFormalCharge(mol)
-    bonds = sorted(
-        (min(ends), max(ends)) for ends in ((b.GetBeginAtomIdx(), b.GetEndAtomIdx()) for b in mol.GetBonds())
-    )
-
+    standard = canonical(mol, source)
+    types, charges = ambertools.types_and_charges(Chem.MolToMolBlock(standard.mol), charge, bonds_of(standard.mol))
+    types, charges = [types[k] for k in standard.places], charges[standard.places]
+    averaged = [float(charges[np.equal(standard.classes, own)].mean()) for own in standard.classes]
     with TemporaryDirectory() as scratch:
-        prmtop, inpcrd = ambertools.parametrise(Path(scratch), Chem.MolToMolBlock(mol), charge, bonds)
+        prmtop, inpcrd = ambertools.parametrise(Path(scratch), Chem.MolToMolBlock(mol), types, averaged)
         try:
             molecule = load_molecule(prmtop, inpcrd, solvent="obc2")
         except InputError as error:
@@ -74,7 +77,7 @@ def prepare(source: str, output: str | Path) -> Prepared:
     # Coordinates that have not moved have kept their stereochemistry.
     if not (
         same_atoms
-        and bond_pairs(molecule.topology) == bonds
+        and bond_pairs(molecule.topology) == bonds_of(mol)
         and abs(10 * molecule.positions - mol.GetConformer().GetPositions()).max() < 0.01
     ):
         raise InputError(f"AmberTools changed the atoms, bonds or structure of {source}. Bring your own prmtop.")

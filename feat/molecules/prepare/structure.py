@@ -1,14 +1,13 @@
 """RDKit's part: one molecule with all its hydrogens, its charge, its stereochemistry and a 3D structure."""
 
 import re
-from itertools import islice
+from collections.abc import Iterator
+from itertools import islice, product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from rdkit import Chem, rdBase
-from rdkit.Chem import rdDistGeom, rdForceFieldHelpers
-from rdkit.Chem.rdEnumerateStereoisomers import StereoEnumerationOptions, StereoisomerEnumerator
+from rdkit.Chem import rdDistGeom, rdForceFieldHelpers, rdMolTransforms
 
 from feat.errors import InputError
 from feat.molecules.files.reading import existing_file, read_text
@@ -18,8 +17,10 @@ MAX_ATOMS = 150
 ELEMENTS = ("H", "C", "N", "O", "F", "P", "S", "Cl", "Br", "I")
 CONFORMERS = 10
 SEED = 1
+MOST_ISOMERS = 1024  # that are tried when stereochemistry is left open
 # A phosphate or sulfonate whose two bare oxygens differ only in how the Lewis structure is drawn.
 RESONANT_CENTRE = Chem.MolFromSmarts("[P,S;$(*(=[OX1])[OX1-])]")
+ACID = Chem.MolFromSmarts("O=CO[#1]")
 
 
 def read_structure(source: str) -> Chem.Mol:
@@ -35,7 +36,7 @@ def read_structure(source: str) -> Chem.Mol:
             mol = Chem.AddHs(mol, addCoords=True)
             Chem.AssignStereochemistryFrom3D(mol)
             return mol
-        return _embed(_only_isomer(Chem.AddHs(mol), source), source)
+        return embedded(_only_isomer(Chem.AddHs(mol), source), source)
 
 
 def smiles_of(mol: Chem.Mol) -> str:
@@ -45,6 +46,12 @@ def smiles_of(mol: Chem.Mol) -> str:
     for (centre,) in mol.GetSubstructMatches(RESONANT_CENTRE):
         mol.GetAtomWithIdx(centre).SetChiralTag(Chem.ChiralType.CHI_UNSPECIFIED)
     return Chem.CanonSmiles(Chem.MolToSmiles(mol))
+
+
+def bonds_of(mol: Chem.Mol) -> list[tuple[int, int]]:
+    """Ordered pairs of atom indices, in order."""
+    ends = ((bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()) for bond in mol.GetBonds())
+    return sorted((min(pair), max(pair)) for pair in ends)
 
 
 def _parse(source: str) -> Chem.Mol:
@@ -126,13 +133,34 @@ def _check(mol: Chem.Mol, source: str) -> None:
             raise InputError(f"{which} is an isotope. Masses do not change this free energy, so remove the label.")
 
 
+def _completions(mol: Chem.Mol) -> Iterator[Chem.Mol]:
+    """The molecule with each choice for the centres and double bonds that it leaves open; nothing if there are none."""
+    unset = [each for each in Chem.FindPotentialStereo(mol) if each.specified != Chem.StereoSpecified.Specified]
+    for choices in product((False, True), repeat=len(unset)) if unset else ():
+        isomer = Chem.Mol(mol)
+        for each, first in zip(unset, choices, strict=True):
+            if each.type == Chem.StereoType.Atom_Tetrahedral:
+                tag = Chem.ChiralType.CHI_TETRAHEDRAL_CW if first else Chem.ChiralType.CHI_TETRAHEDRAL_CCW
+                isomer.GetAtomWithIdx(each.centeredOn).SetChiralTag(tag)
+            elif each.type == Chem.StereoType.Bond_Double:
+                bond = isomer.GetBondWithIdx(each.centeredOn)
+                bond.SetStereoAtoms(each.controllingAtoms[0], each.controllingAtoms[2])
+                bond.SetStereo(Chem.BondStereo.STEREOCIS if first else Chem.BondStereo.STEREOTRANS)
+        Chem.SetDoubleBondNeighborDirections(isomer)
+        Chem.AssignStereochemistry(isomer, cleanIt=True, force=True)
+        yield isomer
+
+
+def _can_be_built(mol: Chem.Mol) -> bool:
+    return rdDistGeom.EmbedMolecule(Chem.Mol(mol), maxAttempts=20, randomSeed=SEED) >= 0
+
+
 def _only_isomer(mol: Chem.Mol, source: str) -> Chem.Mol:
     """The one stereoisomer that the input allows; a bridgehead that can only point one way need not be given."""
-    options: Any = StereoEnumerationOptions()  # its type stubs are wrong
-    options.onlyUnassigned, options.tryEmbedding, options.randomSeed = True, True, SEED
     isomers: dict[str, Chem.Mol] = {}
-    for isomer in islice(StereoisomerEnumerator(mol, options, False), 64):
-        isomers.setdefault(smiles_of(isomer), isomer)
+    for isomer in islice(_completions(mol), MOST_ISOMERS):
+        if smiles_of(isomer) not in isomers and _can_be_built(isomer):
+            isomers[smiles_of(isomer)] = isomer
         if len(isomers) > 1:
             raise InputError(
                 f"The stereochemistry of {source} is unspecified: it could be {' or '.join(isomers)}. Give SMILES "
@@ -141,11 +169,11 @@ def _only_isomer(mol: Chem.Mol, source: str) -> Chem.Mol:
     return next(iter(isomers.values()), mol)
 
 
-def _embed(mol: Chem.Mol, source: str) -> Chem.Mol:
-    """The lowest in MMFF94 energy of a few conformers."""
-    for from_random in (False, True):
+def embedded(mol: Chem.Mol, source: str) -> Chem.Mol:
+    """The lowest in MMFF94 energy of a few conformers, in which carboxylic acids are syn."""
+    for from_random, flat_rings in ((False, True), (True, True), (True, False)):
         ids = rdDistGeom.EmbedMultipleConfs(
-            mol, CONFORMERS, maxAttempts=20, randomSeed=SEED, useRandomCoords=from_random
+            mol, CONFORMERS, maxAttempts=20, randomSeed=SEED, useRandomCoords=from_random, useBasicKnowledge=flat_rings
         )
         if ids:
             break
@@ -155,6 +183,9 @@ def _embed(mol: Chem.Mol, source: str) -> Chem.Mol:
         )
     # MMFF94 has its own idea of aromaticity and writes it on the molecule, so it works on a copy.
     relaxed = Chem.Mol(mol)
+    for conformer in relaxed.GetConformers():
+        for oxo, carbon, hydroxyl, hydrogen in mol.GetSubstructMatches(ACID):
+            rdMolTransforms.SetDihedralDeg(conformer, oxo, carbon, hydroxyl, hydrogen, 0.0)
     energies = [energy for _, energy in rdForceFieldHelpers.MMFFOptimizeMoleculeConfs(relaxed, maxIters=2000)]
     mol.RemoveAllConformers()
     mol.AddConformer(relaxed.GetConformer(ids[int(np.argmin(energies))]), assignId=True)

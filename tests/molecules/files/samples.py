@@ -1,6 +1,5 @@
 """Molecules for the tests of the input side, and OpenMM's own energy of them."""
 
-from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ from openmm import app, unit
 
 from feat.molecules.molecule import Molecule
 
-PRMTOP = Path(str(files("feat") / "systems" / "alanine-dipeptide" / "alanine-dipeptide.prmtop"))
+PRMTOP = Path(__file__).parents[3] / "systems" / "alanine-dipeptide" / "alanine-dipeptide.prmtop"
 CRD = PRMTOP.with_suffix(".crd")
 BENCHMARKS = Path(__file__).parents[3] / "workflows" / "benchmarks" / "molecules"
 

@@ -40,7 +40,7 @@ def test_files_as_people_save_them(tmp_path, topology, coordinates):
         ("a.prmtop", PRMTOP.read_text()[:5000], "as an AMBER prmtop"),
         ("a.txt", "hello", "Cannot tell the format"),
         ("a.sdf", "hello", "feat prepare"),
-        ("a.top", "[ atoms ]\nnonsense", "as a GROMACS topology"),
+        ("a.top", "[ atoms ]\nnonsense", "moleculetype . must come first"),
         ("a.xml", "<System", "as a serialised OpenMM System"),
         ("a.xml", "<ForceField/>", "goes under `forcefield`"),
         ("a.psf", "PSF", "under `parameters`"),

@@ -6,6 +6,8 @@ import numpy as np
 import openmm
 from openmm import app, unit
 
+from feat.molecules.checks import from_openmm
+from feat.molecules.files import load_molecule
 from tests import examples
 
 
@@ -56,11 +58,31 @@ def _nbfix():
     return _with(force)
 
 
+def with_lone_pairs():
+    """One on each carbonyl oxygen."""
+    molecule = examples.molecule("dipeptide")
+    system = molecule.system
+    nonbonded = next(force for force in system.getForces() if isinstance(force, openmm.NonbondedForce))
+    for oxygen, carbon in ((5, 4), (15, 14)):
+        site = system.addParticle(0.0)
+        place = openmm.LocalCoordinatesSite([oxygen, carbon], [1, 0], [1, -1], [0, 0], openmm.Vec3(0.05, 0, 0))
+        system.setVirtualSite(site, place)
+        nonbonded.addParticle(-0.3, 0.1, 0.2)
+        nonbonded.addException(site, oxygen, 0, 1, 0)
+        nonbonded.addException(site, carbon, 0.01, 0.1, 0.1)
+    return from_openmm(system, np.pad(molecule.positions, ((0, 2), (0, 0))))
+
+
 SYSTEMS = {
     solvent: lambda solvent=solvent: examples.molecule("dipeptide", solvent=solvent)
     for solvent in ("vacuum", "hct", "obc1", "obc2", "gbn", "gbn2")
 } | {
     "salt": _salt,
+    "lone-pairs": with_lone_pairs,
+    "gromos": lambda: load_molecule(*(examples.FAULTS / f"gromos/gromos.{kind}" for kind in ("top", "gro"))),
+    "thiol": lambda: load_molecule(
+        examples.ROOT / "tests/data/gly-cys-asn-trp.pdb", forcefield=["amber14-all.xml"], solvent="gbn2"
+    ),
     "cmap": _cmap,
     "ryckaert-bellemans": _ryckaert_bellemans,
     "improper": _improper,
