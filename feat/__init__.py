@@ -6,7 +6,7 @@ Public names load on first use, so that `import feat` brings in neither torch, N
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 _HOMES = {
     "Draw": "feat.runs.energy_only.draw",

@@ -178,7 +178,7 @@ def missing_end_reason(label: str) -> Reason:
     )
 
 
-def sampling_reasons(disagreement: float, overlap: float | None = None) -> list[Reason]:
+def sampling_reasons(disagreement: float, torsion: str, overlap: float | None = None) -> list[Reason]:
     """Judge independent chains by the largest share of any torsion's variance that lies between them.
 
     With a thin `overlap`, the estimate rests on a tail of the samples, which one lingering chain can make up.
@@ -187,8 +187,8 @@ def sampling_reasons(disagreement: float, overlap: float | None = None) -> list[
         return []
     text = (
         f"Sampling has not converged: independent chains stay in different conformers ({min(disagreement, 1):.0%} of "
-        f"a torsion's variance lies between chains, and {1 / SAMPLES_PER_CHAIN.trust:.0%} is the limit). Raise "
-        "max_minutes, or confine the state to a region."
+        f"the variance of {torsion} lies between chains, and {1 / SAMPLES_PER_CHAIN.trust:.0%} is the limit). "
+        "Raise max_minutes, or confine the state to a region."
     )
     return [Reason("unreliable" if overlap is not None and overlap < THIN_OVERLAP else verdict, text)]
 

@@ -36,6 +36,11 @@ def bond_graph(molecule: Molecule) -> nx.Graph:
     return graph
 
 
+def keeps_handedness(graph: nx.Graph, atom: int) -> bool:
+    """Whether the atom cannot invert, as a flat one or an amine's nitrogen can."""
+    return graph.degree[atom] > 3 or (graph.degree[atom] == 3 and graph.nodes[atom]["symbol"] in _STABLE_PYRAMIDS)
+
+
 def configuration(graph: nx.Graph, positions: np.ndarray) -> list[Window]:
     """Windows that hold each stereocentre and each double bond in the configuration that `positions` has."""
     x = torch.as_tensor(positions)[None]
@@ -97,20 +102,22 @@ def free_rotors(graph: nx.Graph, region: Sequence[Window]) -> np.ndarray:
     return rows[~_held(rows, region)] if confined(graph, region) else rows
 
 
-def puckering_rings(graph: nx.Graph) -> list[list[list[int]]]:
-    """Each system of rings that can pucker, as its rings with their atoms in order.
+def ring_systems(graph: nx.Graph) -> list[list[list[int]]]:
+    """Each system of fused or bridged rings, as its rings with their atoms in order. Spiro rings are separate."""
+    return [
+        [[i for i, _ in nx.find_cycle(graph.subgraph(ring))] for ring in nx.minimum_cycle_basis(graph.subgraph(atoms))]
+        for atoms in nx.biconnected_components(graph)
+        if len(atoms) > 3
+    ]
 
-    Fused rings make one system, while spiro rings are separate. Flat systems of small unsaturated rings are left out.
-    """
-    systems = []
-    for atoms in (each for each in nx.biconnected_components(graph) if len(each) > 3):
-        rings = [
-            [i for i, _ in nx.find_cycle(graph.subgraph(ring))]
-            for ring in nx.minimum_cycle_basis(graph.subgraph(atoms))
-        ]
-        if any(puckers(graph, ring) for ring in rings) or _has_pyramid(graph, atoms):
-            systems.append(rings)
-    return systems
+
+def folds(graph: nx.Graph, rings: list[list[int]]) -> bool:
+    """Whether a ring system can pucker. One of small unsaturated rings is flat, unless it is crowded."""
+    return any(puckers(graph, ring) for ring in rings) or _has_pyramid(graph, set().union(*rings))
+
+
+def puckering_rings(graph: nx.Graph) -> list[list[list[int]]]:
+    return [rings for rings in ring_systems(graph) if folds(graph, rings)]
 
 
 def ring_sizes(graph: nx.Graph) -> list[list[int]]:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from feat.sampling.collection import ITERATIONS_PER_SLICE
-from feat.sampling.replicas import SCATTER, STEPS
+from feat.sampling.replicas import STEPS
 from feat.sampling.stages import tempering
 from feat.states.symmetry import Particles, Symmetry
 
@@ -50,8 +50,14 @@ class Sampling:
 
     @property
     def scatter(self) -> float:
-        """The scale that chains are cooled from. A packed structure that has melted would take too long to repack."""
-        return 0.4 if self.confined else SCATTER
+        """The scale that a ladder is cooled from: its own top, so that it mixes no conformers that it cannot connect.
+        A confined state has no search for conformers and at first no ladder, and is only loosened a little."""
+        return 0.4 if self.confined else self.top
+
+    @property
+    def search(self) -> int:
+        """The sweeps of the search for conformers."""
+        return self.burn_in
 
     @property
     def scales(self) -> torch.Tensor:
@@ -73,7 +79,7 @@ class Sampling:
             rungs, top, steps = rungs + 2, 0.15, 5 * STEPS
         elif (ring := max(map(max, rings), default=0)) > 5:
             rungs, top = rungs + (1 if ring < 8 else 2), 0.3
-        return Sampling(rungs, top * 0.8**level, (50 + 12 * motions) * 3**level, (100 + 25 * motions) * 3**level, steps)
+        return Sampling(rungs, top * 0.8**level, (35 + 8 * motions) * 3**level, (100 + 25 * motions) * 3**level, steps)
 
 
 @dataclass(frozen=True)

@@ -70,13 +70,13 @@ def collect(
 
 def _settling(collection: Collection, slices: int, patience: float) -> bool:
     """Whether the chains still disagree, but should stop doing so in about `patience`. That falls as one over time."""
-    apart = max(collection.disagreement(side, slices) for side in range(len(collection.supplies)))
+    apart = max(collection.disagreement(side, slices)[0] for side in range(len(collection.supplies)))
     return 1 < apart * policy.SAMPLES_PER_CHAIN.trust < 1.5 * patience / slices
 
 
 def _doubts(collection: Collection, side: int, slices: int, overlap: float | None) -> list[policy.Reason]:
     rushed = [policy.rushed_reason()] if collection.supplies[side].rushed else []
-    return policy.sampling_reasons(collection.disagreement(side, slices), overlap) + rushed
+    return policy.sampling_reasons(*collection.disagreement(side, slices), overlap) + rushed
 
 
 def _look(collection: Collection, slices: int, names: Sequence[str]) -> Outcome:

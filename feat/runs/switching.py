@@ -139,7 +139,7 @@ def mbar_leg(
     )
     # Where both ends have one region, each rung starts close to its own equilibrium, and needs no second search.
     sweeps, scatter = (
-        (plan.burn_in, plan.scatter) if crossing.bridge.steered or plan.confined else (plan.burn_in // 2, 1.0)
+        (3 * plan.burn_in // 2, plan.scatter) if crossing.bridge.steered or plan.confined else (plan.burn_in, 1.0)
     )
     burn_in = BurnIn(replicas, sweeps, scales, scatter)
     replicas.rushed = stages.complete("ladder-burn-in", "sampling (burn-in)", burn_in, share=0.4)

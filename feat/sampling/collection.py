@@ -74,10 +74,12 @@ class Collection(Task):
         skipped = sum(self._lengths[f"frames{side}"][: warm_up(slices)]) if self.supplies[side].movable else 0
         return self._first(f"frames{side}", slices)[skipped:]
 
-    def disagreement(self, side: int, slices: int) -> float:
+    def disagreement(self, side: int, slices: int) -> tuple[float, str]:
+        """The largest share of a torsion's variance that lies between this end's chains, and that torsion's name."""
         if not self.supplies[side].movable:
-            return 0.0
-        return disagreement(self._first(f"moments{side}", slices)[warm_up(slices) :])
+            return 0.0, ""
+        share, torsion = disagreement(self._first(f"moments{side}", slices)[warm_up(slices) :])
+        return share, self._spaces[side].watched_name(torsion) if share else ""
 
     def sampled(self, names: Sequence[str]) -> Sequence[str]:
         """Which of the leg's two ends the supplies sample."""

@@ -20,7 +20,10 @@ def bridge_replicas(
     """Rungs at each λ of `schedule`, with more at the `hot` scales beyond either end; and all their scales."""
     scales = torch.cat([hot.flip(0), torch.ones(len(schedule)), hot])
     lam = torch.cat([torch.zeros_like(hot), schedule, torch.ones_like(hot)])
-    x = torch.stack([starts[int(each > 0.5)] for each in lam])
+    # Each chain changes from one end's structure to the other's at a λ of its own. If no move turns the one into the
+    # other, the chains then disagree.
+    changes = torch.linspace(0.1, 0.9, len(starts[0]), device=starts[0].device)[:, None, None]
+    x = torch.stack([torch.where(changes < float(each), starts[1], starts[0]) for each in lam])
     replicas = Replicas(bridge.potential, x, bridge.weights(lam), generator, steps)
     if bridge.step_size:
         replicas.step_sizes.fill_(bridge.step_size)

@@ -23,10 +23,7 @@ def tempering(rungs: int, top: float) -> Tensor:
 
 
 class BurnIn(Task):
-    """Scatter the chains far above the top of the ladder, cool them onto their rungs, then tune steps and spacing.
-
-    Every chain thus starts from a conformer of its own, which does not depend on the input structure's.
-    """
+    """Heat all replicas to the scale `scatter`, cool them onto their rungs, then tune steps and spacing."""
 
     def __init__(
         self, replicas: Replicas, sweeps: int, scales: Tensor, scatter: float = SCATTER, respace: bool = False

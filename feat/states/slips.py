@@ -19,9 +19,14 @@ def _bonds(molecule: Molecule) -> nx.Graph:
     return bond_graph(len(molecule.positions), bond_pairs(molecule.topology))
 
 
+def atom_names(molecule: Molecule) -> list[str]:
+    several = molecule.topology.getNumResidues() > 1
+    return [f"{atom.residue.name}{atom.residue.id}:" * several + atom.name for atom in molecule.topology.atoms()]
+
+
 def _names(molecule: Molecule, window: Window) -> str:
-    atoms, several = list(molecule.topology.atoms()), molecule.topology.getNumResidues() > 1
-    return "–".join(f"{atoms[k].residue.name}{atoms[k].residue.id}:" * several + atoms[k].name for k in window.atoms)
+    names = atom_names(molecule)
+    return "–".join(names[k] for k in window.atoms)
 
 
 def _chained(bonds: nx.Graph, atoms: tuple[int, ...]) -> bool:

@@ -1,7 +1,7 @@
 """A state's energy in the coordinates in which a transport works."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import torch
@@ -32,6 +32,8 @@ class Space(Protocol):
     def watched(self, x: Tensor) -> Tensor:
         """Angles (n, k), or numbers of about unit spread, in which chains that have not mixed would differ."""
 
+    def watched_name(self, column: int) -> str: ...
+
     def energy(self, q: Tensor) -> tuple[Tensor, Tensor]:
         """u(q) in kT and float64, +inf where the state has no weight; and x."""
 
@@ -45,8 +47,8 @@ class MolecularSpace:
     symmetry: Symmetry | None = None
     harmonic = True
 
-    def __init__(self, chart: Chart, potential: Potential, kt: float) -> None:
-        self.chart, self.potential, self.kt = chart, potential, kt
+    def __init__(self, chart: Chart, potential: Potential, kt: float, atom_names: Sequence[str] = ()) -> None:
+        self.chart, self.potential, self.kt, self._atom_names = chart, potential, kt, atom_names
         self.periodic, self.capturable = chart.periodic, potential.capturable
 
     def to_internal(self, x: Tensor) -> Tensor:
@@ -54,6 +56,13 @@ class MolecularSpace:
 
     def watched(self, x: Tensor) -> Tensor:
         return self.to_internal(x)[:, self.periodic]
+
+    def watched_name(self, column: int) -> str:
+        atom, parent, start, tail, head, _ = self.chart.rows[3 + column].tolist()
+        atoms = [tail if head in (start, parent) else head, start, parent, atom]
+        return f"the torsion {atoms}" + (
+            f", {'–'.join(self._atom_names[k] for k in atoms)}," if self._atom_names else ""
+        )
 
     def energy(self, q: Tensor) -> tuple[Tensor, Tensor]:
         point = self.potential.point(self.chart.to_cartesian(q))
@@ -85,6 +94,9 @@ class FunctionSpace:
         seen, usual = (torch.stack([(v**power).mean(1) for power in powers], 1) for v in (x, self._like.to(x)))
         return (seen - usual.mean(0)) / usual.std(0)
 
+    def watched_name(self, column: int) -> str:
+        return "the coordinates' mean" + " square" * (column > 0 or isinstance(self.symmetry, Particles))
+
     def energy(self, q: Tensor) -> tuple[Tensor, Tensor]:
         u = self._function(q.to(self._like)).detach().to(q.device, torch.float64)
         u = torch.where((q.abs() < self._reach).all(1), u, math.inf)
@@ -115,6 +127,9 @@ class Tempered:
 
     def watched(self, x: Tensor) -> Tensor:
         return self._space.watched(x)
+
+    def watched_name(self, column: int) -> str:
+        return self._space.watched_name(column)
 
     def energy(self, q: Tensor) -> tuple[Tensor, Tensor]:
         u, x = self._space.energy(q)

@@ -10,12 +10,13 @@ from feat.core.batches import in_batches, spread
 from feat.core.task import derive_seed
 from feat.molecules import graph
 from feat.molecules.chart import Chart
+from feat.molecules.embedding import embedded
 from feat.molecules.jumps import jumps_of
 from feat.molecules.potential import make_potential
 from feat.runs.effort import Breadth, Sampling
 from feat.runs.stages import Stages
 from feat.runs.supplies.base import Supply
-from feat.sampling import trajectories
+from feat.sampling import search, trajectories
 from feat.sampling.convergence import disagreement, torsion_moments
 from feat.sampling.preconditioning import Preconditioned, mean_hessian
 from feat.sampling.replicas import Replicas
@@ -70,12 +71,31 @@ class MolecularSupply(Supply):
     def plan(self, level: int = 0) -> Sampling:
         return Sampling.of(self.jumps.rotors, self.rings, level, self.confined)
 
+    def _searched(self, stages: Stages, key: str, plan: Sampling, generator: torch.Generator) -> Replicas:
+        """Structures that were embedded afresh, scattered far above the top of the ladder, and cooled."""
+        positions, held = self.state.molecule.positions, self.windows[len(self.state.region) :]
+        x = embedded(self.graph, positions, held, search.SEARCHERS, derive_seed(stages.seed, key)).to(self.device)
+        sound = self.potential.point(x).parts.isfinite().all(1)
+        sound[: search.FROM_INPUT] = False
+        x = torch.where(sound[:, None, None], x, torch.as_tensor(positions).to(x))
+        searchers = Replicas(self.potential, x[None], torch.tensor(1 / self.state.kt), generator, plan.steps)
+        cooling = BurnIn(searchers, plan.search, torch.ones(1))
+        searchers.rushed = stages.complete(key, "sampling (search)", cooling, share=0.2)
+        return searchers
+
     def _burnt_in(self, stages: Stages, key: str, plan: Sampling, chains: int, generator: torch.Generator) -> Replicas:
-        starts = torch.as_tensor(self.state.molecule.positions, device=self.device).expand(plan.rungs, chains, -1, -1)
+        starts, rushed = torch.as_tensor(self.state.molecule.positions, device=self.device), False
+        if not plan.confined:
+            searchers = self._searched(stages, f"{key}-search", plan, generator)
+            generator.manual_seed(derive_seed(stages.seed, key))
+            starts, rushed = search.chain_starts(searchers, chains), searchers.rushed
         potential = Preconditioned(self.potential, *self.metric) if self.metric else self.potential
+        starts = starts.expand(plan.rungs, chains, -1, -1)
         replicas = Replicas(potential, starts, torch.tensor(1 / self.state.kt), generator, plan.steps)
+        if not plan.confined:
+            replicas.step_sizes.copy_(searchers.step_sizes)
         burn_in = BurnIn(replicas, plan.burn_in, plan.scales, plan.scatter, respace=not plan.confined)
-        replicas.rushed = stages.complete(key, "sampling (burn-in)", burn_in, share=0.2)
+        replicas.rushed = stages.complete(key, "sampling (burn-in)", burn_in, share=0.2) or rushed
         return replicas
 
     def equilibrated(self, stages: Stages, key: str, level: int, chains: int, generator: torch.Generator) -> Replicas:
@@ -98,7 +118,7 @@ class MolecularSupply(Supply):
             self._ladder = replicas.tensors() | {"rushed": torch.tensor(replicas.rushed)}
             self.recorded, self.spacing = production.frames, stride
             angles = self.space(frames).watched(frames).unflatten(0, production.frames.shape[:2])
-            self.disagreement = disagreement(torsion_moments(angles)[None])
+            self.disagreement = disagreement(torsion_moments(angles)[None]).share
         if level or not self._stretches:
             return frames
         theirs = spread(self._stretches[0], _TRAJECTORY_FRAMES)
@@ -124,7 +144,7 @@ class MolecularSupply(Supply):
         planned = (
             Chart.plan(self.graph, frames) if chart is None else Chart.stored(chart.to(self.device), len(self.graph))
         )
-        return MolecularSpace(planned, self.potential, self.state.kt)
+        return MolecularSpace(planned, self.potential, self.state.kt, slips.atom_names(self.state.molecule))
 
     def energy(self, x: Tensor) -> Tensor:
         return self.potential.point(x).parts.double().sum(1) / self.state.kt
