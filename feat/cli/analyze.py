@@ -4,9 +4,11 @@ import argparse
 import json
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
+from typing import Any
 
 from feat.errors import InputError
 from feat.estimators import verdict as policy
@@ -19,6 +21,7 @@ from feat.readers.windows import read_windows
 from feat.readers.works import FORMATS, NAN_CHOICES, WORK_HEADING, Options, Works, read_repeat
 from feat.report.page import render
 from feat.report.summary import summary
+from feat.runs.folder import RECORD, RESULT, SWEEP, read_json
 from feat.storage import write_atomic, write_csv
 
 MAX_BOOTSTRAP = 100_000
@@ -55,18 +58,34 @@ def main(arguments: list[str]) -> int:
     conditions = Conditions(given.unit, given.temperature)
     result, works = _from_windows(given, conditions) if given.windows else _from_works(given, conditions)
     result = replace(result, seconds={"total": time.perf_counter() - began})
-    record = json.dumps(result.to_dict(), indent=2, allow_nan=False)
+    record = result.to_dict()
     if given.output:
         first = [str(path) for groups in (given.forward, given.reverse, given.windows) for path, *_ in groups[:1]]
-        files = {"report.html": render(result, title=" and ".join(first)), "result.json": record + "\n"}
-        if clash := [name for name in (*works, *files) if (given.output / name).resolve() in inputs]:
+        names = [*works, "report.html", RESULT]
+        if clash := [name for name in names if (given.output / name).resolve() in inputs]:
             raise InputError(f"--output would overwrite the input {given.output / clash[0]}. Choose another folder.")
+        record["analysis"] = _claim(given, names)
+        write_atomic(given.output / RESULT, json.dumps(record, indent=2, allow_nan=False) + "\n")
         for name, direction in works.items():
             write_csv(given.output / name, _works_table(direction))
-        for name, content in files.items():
-            write_atomic(given.output / name, content.encode(errors="replace"))
-    print(record if given.json else summary(result, estimators=True))
+        write_atomic(given.output / "report.html", render(result, title=" and ".join(first)).encode(errors="replace"))
+    print(json.dumps(record, indent=2, allow_nan=False) if given.json else summary(result, estimators=True))
     return 3 if result.verdict == "unreliable" else 0
+
+
+def _claim(given: argparse.Namespace, names: list[str]) -> dict[str, Any]:
+    """The record of which analysis owns these files. It may replace its own, also once it has more inputs."""
+    folder, kinds = given.output, ("forward", "reverse", "windows")
+    inputs = [f"{kind} {path.resolve()}" for kind in kinds for group in getattr(given, kind) for path in group]
+    options = {key: getattr(given, key) for key in ("unit", "temperature", "format", "column", "nan")}
+    own: list[str] = []
+    with suppress(InputError, KeyError, TypeError):
+        earlier = read_json(folder / RESULT)["analysis"]
+        if earlier["options"] == options and set(earlier["inputs"]) <= set(inputs):
+            own = earlier["files"]
+    if taken := [name for name in (RECORD, SWEEP, *names) if (folder / name).exists() and name not in own]:
+        raise InputError(f"{folder} already has a {taken[0]} that is not from this analysis. Give a new --output.")
+    return {"inputs": inputs, "options": options, "files": sorted({*own, *names})}
 
 
 def _distinct(paths: Iterable[Path]) -> set[Path]:

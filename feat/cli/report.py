@@ -1,6 +1,7 @@
 """`feat report`: finished runs, combined and tabulated."""
 
 import argparse
+import csv
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,20 @@ from feat.runs.folder import FORMAT
 from feat.runs.gather import Gathered, Repeats, gather
 from feat.storage import write_csv
 
-_COLUMNS = ("job", "from", "to", "delta_f_kT", "error_kT", "kT_kj_mol", "verdict", "repeats", "seeds", "reasons")
+_COLUMNS = [
+    "job",
+    "from",
+    "to",
+    "delta_f_kT",
+    "error_kT",
+    "kT_kj_mol",
+    "verdict",
+    "repeats",
+    "seeds",
+    "reasons",
+    "folders",
+]
+_SEPARATOR = " | "  # between folders
 
 
 def main(arguments: list[str]) -> int:
@@ -32,8 +46,22 @@ def main(arguments: list[str]) -> int:
     if not gathered.jobs and all(skipped.status == "empty" for skipped in gathered.skipped):
         raise InputError(f"There is no run in {given.folders[0]}. Give the output folders of `feat run`.")
     if given.csv:
-        write_csv(given.csv, [_COLUMNS, *_rows(gathered)])
+        rows = _rows(gathered)
+        if given.csv.exists() and not _superseded(given.csv, rows):
+            raise InputError(f"{given.csv} exists, and is not an earlier report of these runs. Give another name.")
+        write_csv(given.csv, [_COLUMNS, *rows])
     return show(gathered, given.json)
+
+
+def _superseded(path: Path, rows: list[list[Any]]) -> bool:
+    """Whether the file is a table that this command wrote, of runs that are all in the new `rows`."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            heading, *earlier = csv.reader(file)
+    except (OSError, ValueError, csv.Error):
+        return False
+    folders = {folder for row in rows for folder in row[-1].split(_SEPARATOR)}
+    return heading == _COLUMNS and all(folders.issuperset(row[-1].split(_SEPARATOR)) for row in earlier if row)
 
 
 def show(gathered: Gathered, as_json: bool) -> int:
@@ -88,8 +116,11 @@ def _rows(gathered: Gathered) -> list[list[Any]]:
     for job in gathered.jobs:
         result, names = job.result, list(job.result.states)
         first, seeds = names[0] if names[1:] else "", " ".join(str(run.seed) for run in job.runs)
+        folders = _SEPARATOR.join(str(run.folder.resolve()) for run in job.runs)
         for name in names[1:] or names:
             own = result if name == names[-1] else result.states[name]
             figures = [own.delta_f, own.error, result.kT_kj_mol, own.verdict]
-            rows.append([job.name, first, name, *figures, len(job.runs), seeds, " ".join(own.reasons)])
-    return rows + [[str(s.folder), *[None] * 5, s.status, 0, None, s.reason] for s in gathered.skipped]
+            rows.append([job.name, first, name, *figures, len(job.runs), seeds, " ".join(own.reasons), folders])
+    return rows + [
+        [str(s.folder), *[None] * 5, s.status, 0, None, s.reason, str(s.folder.resolve())] for s in gathered.skipped
+    ]

@@ -14,7 +14,7 @@ from feat.cli.execute import execute
 from feat.cli.signals import Interrupted, stopping_on
 from feat.cli.values import Job
 from feat.errors import InputError
-from feat.runs.folder import FORMAT, SWEEP, write_json
+from feat.runs.folder import FORMAT, SWEEP, read_json, write_json
 from feat.runs.gather import Skipped, gather
 
 
@@ -30,7 +30,9 @@ def _say(text: str) -> None:
 
 def _mark(job: Job, message: str | None) -> None:
     """Leave a trace for `feat report`, even of a job that never starts or fails before it has a run.json."""
-    write_json(Path(job["output"], SWEEP), {"format": FORMAT, "message": message})
+    if (path := Path(job["output"], SWEEP)).exists():
+        read_json(path)  # which refuses a file of the user's
+    write_json(path, {"format": FORMAT, "message": message})
 
 
 def _attempt(job: Job, *signals: signal.Signals) -> Failure | None:

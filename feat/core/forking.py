@@ -75,7 +75,7 @@ def forked(job: Callable[[], Output], stop: Event, cores: Callable[[], int]) -> 
                     break
                 _relayed[key](*content)
     except (EOFError, ConnectionResetError):
-        raise RuntimeError("A worker process was killed, perhaps for lack of memory. The run can be resumed.") from None
+        raise MemoryError("A worker process was killed, most likely for lack of memory.") from None
     finally:
         pipe.close()
         with suppress(ProcessLookupError, ChildProcessError):

@@ -1,13 +1,15 @@
 """The density of a diffusion model at given points."""
 
+import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from feat import arguments
+from feat.core.batches import spread
 from feat.core.paths import walk
 from feat.diffusion import inputs, kernels
 from feat.diffusion.model import Model, together
@@ -16,20 +18,25 @@ from feat.estimators import verdict as policy
 from feat.estimators.estimate import Verdict
 from feat.estimators.verdict import judge
 
+log = logging.getLogger(__name__)
+
 METHODS = ("importance", "reference", "ito", "plain", "ode")
 MAX_ODE_DIMENSION = 200
+_CHECKED_POINTS = 128  # samples at which a model's own error is measured
 _ROWS = 8192  # paths that run at once
 
 
 @dataclass(frozen=True)
 class Density:
-    """`errors` are standard errors over the paths, NaN with one path or none. They leave out the model's own error."""
+    """`errors` join the standard error over the paths with `model_error`. They are NaN with one path or none."""
 
     values: Tensor
     errors: Tensor
     calls: int  # passes through the network for each point, forward or backward
     verdict: Verdict
     reasons: list[str]
+    model_error: float
+    """How far the model's ln p lies from that of its samples' source, as a root mean square over the samples."""
 
 
 def _path_estimates(model: Model, y: Tensor, given: Tensor, pair: kernels.Pair, generator: torch.Generator) -> Tensor:
@@ -62,18 +69,7 @@ def _flow(model: Model, y: Tensor, given: Tensor, steps: int) -> Tensor:
 
 
 @torch.no_grad()
-def estimate_density(
-    model: Model, points: Any, *, method: str = "importance", steps: int | None = None, paths: int = 32, seed: int = 0
-) -> Density:
-    """ln p at each of the points, under the model.
-
-    Args:
-        method: `importance` averages the path ratio over noising paths, and is unbiased for the sampler's density.
-            The next three average its logarithm, and differ in their kernels: `reference` has those that are exact
-            for the analytic reference, `ito` those of equal variance, and `plain` Euler's. `ode` integrates the
-            probability flow, and takes no paths.
-        steps: of each path; by default 128, or 32 for the ODE.
-    """
+def _estimated(model: Model, points: Any, method: str, steps: int | None, paths: int, seed: int) -> Density:
     (model,), _ = together([model])
     arguments.choice(method, "method", METHODS)
     x, coordinates = inputs.array(points, "points"), model.coordinates
@@ -101,6 +97,45 @@ def estimate_density(
         errors = ((terms - terms.mean(1, keepdim=True)).square().mean(1) / (paths - 1)).sqrt()
     values = values + coordinates.log_given(given) - coordinates.log_volume(y, given)
     reasons = [*model.doubts, *policy.density_reasons(errors.cpu().numpy(), model.outside(y).cpu().numpy())]
-    return Density(
-        values.to(x), errors.to(x), calls, judge(reasons), [reason.text for reason in policy.warned(reasons)]
-    )
+    reasons += policy.model_error_reasons(model.error)
+    errors, texts = errors.hypot(errors.new_tensor(model.error).nan_to_num()), [reason.text for reason in reasons]
+    return Density(values.to(x), errors.to(x), calls, judge(reasons), texts, model.error)
+
+
+def estimate_density(
+    model: Model, points: Any, *, method: str = "importance", steps: int | None = None, paths: int = 32, seed: int = 0
+) -> Density:
+    """ln p at each of the points, under the model.
+
+    Args:
+        method: `importance` averages the path ratio over noising paths, and is unbiased for the sampler's density.
+            The next three average its logarithm, and differ in their kernels: `reference` has those that are exact
+            for the analytic reference, `ito` those of equal variance, and `plain` Euler's. `ode` integrates the
+            probability flow, and takes no paths.
+        steps: of each path; by default 128, or 32 for the ODE.
+    """
+    density = _estimated(model, points, method, steps, paths, seed)
+    for reason in density.reasons:
+        log.warning(reason)
+    return density
+
+
+def _on_few(model: Model, x: Tensor) -> Density:
+    return _estimated(replace(model, error=0.0), spread(x, _CHECKED_POINTS), "importance", 64, 16, 0)
+
+
+def measured_against_energy(model: Model, x: Tensor, energy: inputs.Function) -> Model:
+    """The model with its `error`, from the spread of ln p + u over the samples x. That would be constant."""
+    density = _on_few(model, x)
+    gaps = density.values.double().cpu() + energy(spread(x, _CHECKED_POINTS)).detach().double().cpu()
+    variance = max(float(gaps.var() - density.errors.square().mean()), float(gaps.var()) / 4)
+    return replace(model, error=math.hypot(math.sqrt(variance), variance / 2))  # the second term is the mean gap
+
+
+def measured_against_lesser(model: Model, lesser: Model, share: float, x: Tensor) -> Model:
+    """The same from a `lesser` model, which had only a `share` of the samples and the training.
+
+    The variance of a fit falls as one over its samples, so the gap between the two has 1/share − 1 times the model's.
+    """
+    gaps = _on_few(model, x).values - _on_few(lesser, x).values
+    return replace(model, error=math.sqrt(float(gaps.square().mean()) / (1 / share - 1)))

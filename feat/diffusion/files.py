@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import asdict, fields
+import math
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 import safetensors.torch
@@ -14,6 +15,7 @@ from feat.diffusion.model import Model
 from feat.diffusion.networks import Network, Shape
 from feat.diffusion.reference import Reference, Schedule
 from feat.errors import InputError
+from feat.estimators.estimate import finite
 from feat.estimators.verdict import Reason
 from feat.storage import write_atomic
 
@@ -24,6 +26,11 @@ RECORD, TENSORS = "model.json", "model.safetensors"
 def save(model: Model, folder: Path) -> None:
     if not isinstance(model.base, Network):
         raise InputError("This model holds a wrapped function or a run's transport, and code cannot be saved.")
+    if (folder / TENSORS).exists() or (folder / RECORD).exists():
+        try:
+            load(folder, "cpu")
+        except InputError as error:
+            raise InputError(f"{folder} has model files that feat did not write. Save to another folder.") from error
     networks = [model.base, *model.controls]
     tensors = {f"reference.{field.name}": getattr(model.reference, field.name) for field in fields(Reference)}
     tensors |= {f"coordinates.{name}": tensor for name, tensor in model.coordinates.tensors().items()}
@@ -36,6 +43,7 @@ def save(model: Model, folder: Path) -> None:
         "schedule": asdict(model.schedule),
         "float64": model.coordinates.like.dtype == torch.float64,
         "doubts": [asdict(doubt) for doubt in model.doubts],
+        "error": finite(model.error),
         "sha256": hashlib.sha256(data).hexdigest(),
     }
     write_atomic(folder / TENSORS, data)
@@ -64,9 +72,9 @@ def load(folder: str | Path, device: str = "auto") -> Model:
         for k, network in enumerate(networks):
             network.requires_grad_(False).load_state_dict(under(f"network{k}."))
         doubts = tuple(Reason(**doubt) for doubt in record["doubts"])
-        return Model(
-            networks[0], coordinates, reference, Schedule(**record["schedule"]), doubts, True, tuple(networks[1:])
-        )
+        schedule, error = Schedule(**record["schedule"]), record.get("error")
+        model = Model(networks[0], coordinates, reference, schedule, doubts, True, tuple(networks[1:]))
+        return replace(model, error=math.nan if error is None else float(error))
     except InputError:
         raise
     except OSError as error:

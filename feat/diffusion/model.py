@@ -36,6 +36,7 @@ class Model:
     doubts: tuple[Reason, ...] = ()  # about how it was made; every result from it repeats them
     differentiable: bool = True  # whether autograd gives the true derivative of its score
     controls: tuple[Network, ...] = ()
+    error: float = 0.0  # of ln p against the source of its samples, as a root mean square; NaN if never measured
 
     def __repr__(self) -> str:
         noise = f"{self.schedule.smallest:.3g} to {self.schedule.largest:.3g}"

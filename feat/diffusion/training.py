@@ -15,6 +15,7 @@ from feat.core.device import default_dtype, resolve_device
 from feat.core.task import Task, derive_seed
 from feat.diffusion import inputs
 from feat.diffusion.coordinates import Coordinates, Plain
+from feat.diffusion.density import measured_against_energy, measured_against_lesser
 from feat.diffusion.model import Model
 from feat.diffusion.networks import Network, Shape
 from feat.diffusion.reference import TOP, TOP_ANGLE, Reference, widest
@@ -32,6 +33,7 @@ _BATCH = 512
 _RATE = 3e-3
 _WAVE_DIMENSIONS = 2
 _EPOCHS = 150  # more would begin to learn the samples themselves
+_LESSER = 4  # a model with one in so many of the samples shows how far the real one is from converged
 _STEP = 0.02  # the regulariser's, in ln(resolution² + τ²)
 
 Runner = Callable[[Task], object]
@@ -157,12 +159,7 @@ def _loss(
     return loss
 
 
-@default_dtype(torch.float32)
-def fit(
-    y: Tensor, scores: Tensor | None, coordinates: Coordinates, settings: Settings, seed: int, run: Runner
-) -> Model:
-    """A model of the samples y, with ∇ ln p at each if it is known, both in these coordinates."""
-    generator, periodic = inputs.seeded(seed, "fit", y.device), coordinates.periodic
+def _shape(y: Tensor, periodic: Tensor, settings: Settings) -> Shape:
     reference, dim = Reference.gaussian(y, periodic), y.shape[1]
     resolution = _resolution(y, reference) if settings.resolution is None else settings.resolution
     width = (128 if dim <= 30 else 256) if settings.width is None else settings.width
@@ -171,18 +168,35 @@ def fit(
             f"The samples reach {float(y.abs().max()):.3g} but have features as fine as {resolution:.3g}, which single "
             "precision cannot hold. Subtract their mean, and bring the columns to similar scales."
         )
-    shape = Shape(settings.kind, width, settings.depth, resolution, largest_noise(y, periodic), _grain(y, resolution))
+    return Shape(settings.kind, width, settings.depth, resolution, largest_noise(y, periodic), _grain(y, resolution))
+
+
+@default_dtype(torch.float32)
+def fit(
+    y: Tensor,
+    scores: Tensor | None,
+    coordinates: Coordinates,
+    settings: Settings,
+    seed: int,
+    run: Runner,
+    every: int = 1,
+) -> Model:
+    """A model of the samples y, with ∇ ln p at each if it is known, both in these coordinates.
+
+    With `every`, the same network gets only one in so many of the samples and of the training steps.
+    """
+    generator, shape = inputs.seeded(seed, "fit", y.device), _shape(y, coordinates.periodic, settings)
+    steps = (settings.steps or min(max(_EPOCHS * len(y) // (_BATCH // 2), 240), 8000)) // every
+    y, weight = y[::every], REGULARISER if settings.regulariser is None else settings.regulariser
+    reference = Reference.gaussian(y, coordinates.periodic)
     network = Network(shape, reference, 0, inputs.seeded(seed, "weights", torch.device("cpu")))
-    weight = REGULARISER if settings.regulariser is None else settings.regulariser
-    steps = settings.steps or min(max(_EPOCHS * len(y) // (_BATCH // 2), 240), 8000)
     loss = _loss(network, y, scores, weight * (settings.kind == "energy"), generator)
     task = Training(network, loss, steps, _RATE, generator)
     run(task)
     network.requires_grad_(False)
-    model = Model(
-        network, coordinates, reference, network.schedule, policy.warned(policy.hurried_reasons(task.hurried))
-    )
-    few = spread(y, min(CALIBRATION, _CALIBRATED_NUMBERS // dim))
+    doubts = policy.warned(policy.hurried_reasons(task.hurried and every == 1))
+    model = Model(network, coordinates, reference, network.schedule, doubts, error=math.nan)
+    few = spread(y, min(CALIBRATION, _CALIBRATED_NUMBERS // y.shape[1]))
     return model.calibrated(few, few[:, :0], inputs.seeded(seed, "calibration", y.device))
 
 
@@ -234,4 +248,8 @@ def train(
         check_energy(energy, spread(x, 32))
         scores = tamed(in_batches(FunctionSpace(energy, x, where).score, x.to(where)))
     coordinates = Plain(angles, x)
-    return fit(coordinates.encode(x)[0], scores, coordinates, settings, seed, run)
+    y = coordinates.encode(x)[0]
+    model = fit(y, scores, coordinates, settings, seed, run)
+    if energy is not None:
+        return measured_against_energy(model, x, energy)
+    return measured_against_lesser(model, fit(y, None, coordinates, settings, seed + 1, run, _LESSER), 1 / _LESSER, x)

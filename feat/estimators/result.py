@@ -46,7 +46,7 @@ class Result:
     """Things worth saying that do not affect the verdict."""
     kT_kj_mol: float | None = None
     comparison: str | None = None
-    """"stability" if it means something to call one state lower; "temperatures" or "composition" says why not."""
+    """"stability" if one state can be called lower; else why not: "temperatures", "composition", "isomers"."""
     target_error: float | None = None
     target_reached: bool | None = None
     states: dict[str, StateResult] = field(default_factory=dict)
@@ -173,12 +173,14 @@ def from_legs(
     kT_kj_mol: float | None = None,
     comparison: str | None = None,
     doubts: Mapping[str, Sequence[Reason]] | None = None,
+    offsets: Mapping[str, float] | None = None,
 ) -> Result:
     """Put independent legs together as the free energies of the states `names`.
 
     If `absolute`, leg i runs from a normalised reference to state i, and its Δf is that state's f. Otherwise leg i
     runs from the first state to state i + 1. `doubts` holds reasons from outside the works, by state name. A doubt
     about the first state touches every difference; one about a middle state leaves the headline `marginal`.
+    `offsets`, by state name, are exact terms that enter every difference, and no absolute f.
     """
     if not legs or len(legs) != len(names) - (not absolute) or len(set(names)) != len(names):
         raise ValueError(f"{len(legs)} legs cannot join the states {list(names)} with absolute={absolute}.")
@@ -193,14 +195,15 @@ def from_legs(
         own[name] = (leg.estimate if leg else Estimate(0.0, 0.0)).at_best(policy.judge(reasons[name]))
 
     first, last = names[0], names[-1]
+    shift = {name: Estimate(offsets[name] - offsets[first] if offsets else 0.0, 0.0) for name in names}
     states = {}
     for name in names:
-        relative = Estimate(0.0, 0.0, own[name].verdict) if name == first else own[name] - own[first]
+        relative = Estimate(0.0, 0.0, own[name].verdict) if name == first else own[name] - own[first] + shift[name]
         texts = unique([reason.text for reason in reasons[first] + reasons[name]])
         states[name] = StateResult(*relative.shown, relative.verdict, texts, *(own[name].shown if absolute else ()))
 
     weighed = [r if name in (first, last) else policy.aside(r) for name in names for r in reasons[name]]
-    headline = (own[last] - own[first] if names[1:] else own[first]).at_best(policy.judge(weighed))
+    headline = (own[last] - own[first] + shift[last] if names[1:] else own[first]).at_best(policy.judge(weighed))
     estimates = legs[-1].estimates
     if absolute and names[1:]:
         estimates = {key: e - legs[0].estimates[key] for key, e in estimates.items() if key in legs[0].estimates}
@@ -215,7 +218,7 @@ def from_legs(
         target_error=target_error,
         target_reached=reached(target_error, [headline.shown[1], *(state.error for state in states.values())]),
         states=states,
-        estimates={key: estimate.at_best(headline.verdict) for key, estimate in estimates.items()},
+        estimates={key: (estimate + shift[last]).at_best(headline.verdict) for key, estimate in estimates.items()},
         legs=list(legs),
     )
 

@@ -60,6 +60,8 @@ WEIGHT_ON_DATA = Threshold(0.5, 0.9)  # the share of a target that lies where it
 CHAIN_SPREAD = Threshold(1 / 0.5, 1 / 0.1)  # one over the share of a coordinate's variance that lies between chains
 DENSITY_ERROR = 0.5  # of a log density, from which a few paths carry all the weight
 TUNING_DIVERGENCE = Threshold(1 / 2.0, 1 / 0.5)  # one over the divergence from a fine-tuned model's target, in nats
+MODEL_ACCURACY = Threshold(1 / 1.0, 1 / 0.2)  # one over the root-mean-square error of a model's log density
+VISITED_SHARE = Threshold(0.98, 0.998)  # of a function's weight, in the basins that its samples visit
 DENSITY_GAP = 0.05  # between two log densities that should be equal
 
 _SIGN_ADVICE = (
@@ -431,3 +433,37 @@ def hurried_reasons(hurried: bool) -> list[Reason]:
 def guess_reasons(outside: float) -> list[Reason]:
     text = f"{outside:.0%} of the samples lie beyond all of the models' data, where their densities are guesses."
     return [] if WEIGHT_ON_DATA.grade(1 - outside) == "reliable" else [Reason("marginal", text)]
+
+
+def missed_basin_reasons(weight: float, place: list[float]) -> list[Reason]:
+    """Judge a function's samples by the `weight` of the basins that they lack, over that of those they visit."""
+    if (verdict := VISITED_SHARE.grade(1 / (1 + weight))) == "reliable":
+        return []
+    where = ", ".join(f"{value:z.3g}" for value in place[:6]) + ", …" * (len(place) > 6)
+    text = (
+        f"The samples miss a part of the state: the energy has a basin near ({where}), and such basins hold about "
+        f"{weight / (1 + weight):.1%} of the weight or more. Give samples of every basin in their true shares, or use "
+        "feat.sample, which needs none. If that basin is no part of the state, make the energy high there."
+    )
+    return [Reason(verdict, text)]
+
+
+def search_note(rays: int, reach: float) -> str:
+    return (
+        f"The search for other basins followed {rays:,} rays to {reach:.3g} standard deviations from the samples. "
+        "A basin beyond that, or a narrow one between the rays, would be missed."
+    )
+
+
+def model_error_reasons(error: float) -> list[Reason]:
+    """Judge a model's log densities by their root-mean-square error against its samples' true density."""
+    if math.isnan(error):
+        text = "This model's own error was never measured, so the errors leave it out. Train it again to measure it."
+        return [Reason("marginal", text)]
+    if (verdict := MODEL_ACCURACY.grade(1 / max(error, 1e-9))) == "reliable":
+        return []
+    text = (
+        f"The model's log densities are about {error:.2g} from those of its samples' source, and more where samples "
+        "are sparse. Train on more samples, for more steps, or with energy=."
+    )
+    return [Reason(verdict, text)]

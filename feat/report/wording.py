@@ -13,6 +13,8 @@ _KT_ONLY = {
     "temperatures": "The states are at different temperatures, so this is in kT only and says nothing about stability.",
     "composition": "The states differ in composition, so this is in kT only, depends on the length unit (nm), "
     "and says nothing about stability.",
+    "isomers": "The states have different bonds, and force fields for different bonds share no zero of energy. So this "
+    "is in kT only and says nothing about stability. To rank isomers, give each a quantum-level `potential`.",
 }
 _ESTIMATORS = {"crooks": "Crooks (BAR)", "mbar": "MBAR", "gaussian_intersection": "Gaussian intersection"}
 

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from importlib import metadata
 from numbers import Real
 from pathlib import Path
@@ -16,15 +17,20 @@ import filelock
 
 from feat import __version__
 from feat.errors import InputError
+from feat.estimators.extension import kept_over
 from feat.estimators.result import Result
 from feat.storage import write_atomic
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-RECORD, RESULT, SWEEP = "run.json", "result.json", "sweep.json"
+RECORD, RESULT, SWEEP, PROBES = "run.json", "result.json", "sweep.json", "probes"
 _FIELDS: dict[str, type] = {"job": dict, "status": str, "seconds": Real, "target_error": Real, "max_minutes": Real}
-_OURS = (RESULT, "report.html", "config.yaml", "works", "samples", "models", "stages")
+_OURS = (RESULT, "report.html", "config.yaml", "works", "samples", "models", "stages", "figures", PROBES)
+
+
+class ForeignResult(InputError):
+    """A run's result.json was put there by something else."""
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -49,7 +55,12 @@ def read_record(folder: Path) -> dict[str, Any]:
 
 
 def read_result(folder: Path) -> Result:
-    return Result.from_dict(read_json(folder / RESULT))
+    """The result of the run in this folder."""
+    result = Result.from_dict(read_json(folder / RESULT))
+    analysed = result.legs and result.target_error is None
+    if analysed or list(result.states) not in ([], read_record(folder)["job"].get("states")):
+        raise ForeignResult(f"{folder / RESULT} is not the result of the run in that folder. Move it away.")
+    return result
 
 
 def write_json(path: Path, record: dict[str, Any]) -> None:
@@ -96,20 +107,33 @@ class RunFolder:
             )
         return record
 
-    def stored_result(self, target_error: float, max_minutes: float) -> Result | None:
-        """The result, if the job is finished and these limits ask for nothing more."""
-        record = self._record
-        if record["status"] != "finished" or not (self.path / RESULT).exists():
+    @cached_property
+    def _earlier_result(self) -> Result | None:
+        if not (self.path / RESULT).exists():
             return None
         try:
-            result = read_result(self.path)
+            return read_result(self.path)
+        except ForeignResult:
+            raise
         except InputError as error:
             log.warning("%s The result is made again from the saved stages.", error)
+            return None
+
+    def stored_result(self, target_error: float, max_minutes: float) -> Result | None:
+        """The result, if the job is finished and these limits ask for nothing more."""
+        record, result = self._record, self._earlier_result
+        if result is None or record["status"] != "finished":
             return None
         settled = result.target_reached and result.verdict == "reliable"
         if target_error < record["target_error"] or (max_minutes > record["max_minutes"] and not settled):
             return None
+        if (version := record.get("versions", {}).get("feat")) != __version__:
+            log.warning("This result was computed by feat %s. For today's, give a new output folder.", version)
         return result
+
+    def result_to_keep(self, extension: Result) -> Result | None:
+        """The earlier result, if extending the run has given a worse one."""
+        return self._earlier_result and kept_over(self._earlier_result, extension)
 
     def note(self, **fields: Any) -> None:
         """Update the record, and with it the time spent."""

@@ -12,9 +12,10 @@ import torch
 from feat.core.device import default_dtype, resolve_device
 from feat.estimators.result import Result
 from feat.runs import folder as run_folder
+from feat.runs import probes
 from feat.runs.job import Job, named
 from feat.runs.options import Switching
-from feat.runs.outputs import write_outputs
+from feat.runs.outputs import probes_path, write_outputs, write_report
 from feat.runs.reuse import stored_models
 from feat.runs.routes import Routes
 from feat.runs.stages import Progress
@@ -60,6 +61,9 @@ def free_energy(
     if output is None:
         return _run(job, None, progress)
     with run_folder.held(Path(output), job.identity()) as folder:
+        for index, (name, state) in enumerate(by_name.items()):
+            if function := state.function():
+                probes.check(probes_path(folder.path, index, name), function, name)
         if stored := folder.stored_result(target_error, max_minutes):
             return stored
         limits = {"target_error": float(target_error), "max_minutes": float(max_minutes)}
@@ -71,9 +75,12 @@ def _run(job: Job, folder: run_folder.RunFolder | None, progress: Progress | Non
     began = time.monotonic() - (folder.earlier_seconds if folder else 0.0)
     with default_dtype(torch.float32), ExitStack() as stack:
         root = folder.path if folder else Path(stack.enter_context(TemporaryDirectory(prefix="feat-")))
-        routes = Routes(job, root / "stages", folder.note if folder else lambda: None, progress or (lambda *_: None))
+        routes = Routes(job, root, folder.note if folder else lambda: None, progress or (lambda *_: None))
         result, outcomes = routes.run(deadline=began + 60 * job.max_minutes)
-        if folder:
+        if folder and (kept := folder.result_to_keep(result)):
+            result = kept
+            write_report(folder.path, job.states, result)
+        elif folder:
             write_outputs(folder.path, job.states, outcomes, result)
     result = replace(result, seconds={"total": time.monotonic() - began, **routes.seconds})
     if folder:

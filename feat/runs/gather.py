@@ -76,9 +76,10 @@ def _read(folder: Path) -> Run | Skipped:
             return Skipped(folder, "failed", str(message))
         return Skipped(folder, "unfinished", "It has not started.")
     record = read_record(folder)
-    if record["status"] == "failed":
+    extended = (folder / RESULT).exists()  # a result stands while its run is extended
+    if record["status"] == "failed" and not extended:
         return Skipped(folder, "failed", str(record.get("message")))
-    if record["status"] != "finished":
+    if record["status"] != "finished" and not extended:
         state = "was interrupted" if record["status"] == "interrupted" else "is running, or was killed"
         return Skipped(folder, "unfinished", f"It {state}. The command that started it resumes it.")
     if not isinstance(record["job"].get("seed"), int):

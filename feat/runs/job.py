@@ -15,8 +15,9 @@ from feat.molecules.graph import bond_graph, configuration
 from feat.molecules.kernel.launch import cuda_problem
 from feat.runs.options import Switching
 from feat.runs.simulation import check_pair
+from feat.states.comparison import elements, size
 from feat.states.simulated import SimulatedState
-from feat.states.state import FunctionState, MolecularState, State
+from feat.states.state import MolecularState, State
 
 log = logging.getLogger(__name__)
 
@@ -37,16 +38,6 @@ def named(states: Sequence[State]) -> dict[str, State]:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Two states are called {repeated[0]!r}. Give each a name of its own.")
     return dict(zip(names, states, strict=True))
-
-
-def _size(state: State) -> tuple[type, int]:
-    if isinstance(state, FunctionState):
-        return FunctionState, state.samples.shape[1]
-    return type(state), len(state.molecule.positions) if isinstance(state, MolecularState) else 0
-
-
-def _atoms(state: MolecularState) -> list[str]:
-    return [str(atom.element and atom.element.symbol) for atom in state.molecule.topology.atoms()]
 
 
 def _bonds(state: MolecularState) -> set[frozenset[int]]:
@@ -148,8 +139,8 @@ class Job:
         if not others:
             return f"{route} needs two or more states. One-sided method=transport gives a single state's f."
         molecules = list(self.molecules.values()) if method != "transport" else []
-        if len(set(map(_size, self.states.values()))) > 1 or any(
-            (_atoms(state), _bonds(state)) != (_atoms(molecules[0]), _bonds(molecules[0])) for state in molecules
+        if len(set(map(size, self.states.values()))) > 1 or any(
+            (elements(state), _bonds(state)) != (elements(molecules[0]), _bonds(molecules[0])) for state in molecules
         ):
             return f"{route} cannot join states with different atoms or sizes. One-sided method=transport can."
         if len({tuple(configuration(bond_graph(state.molecule), state.molecule.positions)) for state in molecules}) > 1:
@@ -162,12 +153,3 @@ class Job:
         if method == "mbar" and not molecules:
             return "method=mbar serves molecules. For functions with samples, use method=switching or transport."
         return None
-
-    def comparison(self) -> tuple[str | None, float | None]:
-        """Whether it means something to call one state lower, and the kT in kJ/mol that the states share."""
-        kts = {getattr(state, "kt", None) for state in self.states.values()}
-        kt = next(iter(kts)) if len(kts) == 1 else None
-        formulas = {tuple(sorted(_atoms(state))) for state in self.molecules.values()}
-        if len(formulas) > 1 or len(set(map(_size, self.states.values()))) > 1:
-            return "composition", kt
-        return None if len(self.states) == 1 else "temperatures" if len(kts) > 1 else "stability", kt

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -15,6 +16,7 @@ from feat.molecules.geometry import dihedrals
 from feat.molecules.torsions import named_torsions
 from feat.molecules.trajectory import write_frames
 from feat.report.page import render
+from feat.runs.folder import PROBES
 from feat.runs.outcome import Outcome
 from feat.states.state import MolecularState, State
 from feat.states.symmetry import Particles
@@ -26,6 +28,10 @@ _PLOTTED_TORSIONS = 12
 def file_stem(index: int, name: str) -> str:
     """A state's name as part of a file name, whatever it contains."""
     return f"{index}-{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}"
+
+
+def probes_path(folder: Path, index: int, name: str) -> Path:
+    return folder / PROBES / f"{file_stem(index, name)}.safetensors"
 
 
 def _torsions(state: MolecularState, frames: Tensor) -> dict[str, np.ndarray]:
@@ -66,6 +72,9 @@ def write_outputs(folder: Path, states: Mapping[str, State], outcomes: Sequence[
             weights = {name: tensor.cpu().contiguous().clone() for name, tensor in outcome.model.items()}
             write_atomic(folder / "models" / f"{stem}.safetensors", safetensors.torch.save(weights))
     training = {outcome.leg.end: outcome.losses for outcome in outcomes if outcome.losses is not None}
+    write_report(folder, states, result, training=training, torsions=torsions)
+
+
+def write_report(folder: Path, states: Mapping[str, State], result: Result, **plotted: Any) -> None:
     settings = {name: state.settings() for name, state in states.items()}
-    page = render(result, title=" → ".join(states), settings=settings, training=training, torsions=torsions)
-    write_atomic(folder / "report.html", page)
+    write_atomic(folder / "report.html", render(result, title=" → ".join(states), settings=settings, **plotted))

@@ -25,7 +25,7 @@ from feat.runs.job import Job
 from feat.runs.magnetisation import with_magnetisation
 from feat.runs.options import Switching
 from feat.runs.outcome import Ending, Outcome
-from feat.runs.outputs import file_stem
+from feat.runs.outputs import file_stem, probes_path
 from feat.runs.simulation import simulation_leg
 from feat.runs.stages import Progress, Stages
 from feat.runs.stopping import PATHS
@@ -35,6 +35,7 @@ from feat.runs.supplies.guided import GuidedSupply
 from feat.runs.supplies.molecules import MolecularSupply
 from feat.runs.switching import appended_leg, mbar_leg, switching_leg
 from feat.runs.transport import transport_leg
+from feat.states.comparison import compared
 from feat.states.models import ModelState
 from feat.states.state import FunctionState, MolecularState, State
 
@@ -51,14 +52,14 @@ def _supply(state: State, device: torch.device) -> Supply:
 
 
 class Routes:
-    def __init__(self, job: Job, checkpoints: Path, on_save: Callable[[], None], progress: Progress) -> None:
+    def __init__(self, job: Job, folder: Path, on_save: Callable[[], None], progress: Progress) -> None:
         self.job, self.names, self.seconds = job, list(job.states), Counter[str]()
-        self._checkpoints, self._stop = checkpoints, Event()
+        self._folder, self._stop = folder, Event()
         self._on_save, self._progress = relayed(on_save), relayed(progress)
-        self._hurried, self._last_call = False, math.inf
-        # A user's function need not be safe side by side, and neither a GPU nor OpenMM gains anything from that.
-        self._shareable = len(job.molecules) == len(job.states) and not any(s.potential for s in job.molecules.values())
+        self._hurried, self._last_call, self._comparison = False, math.inf, compared(job.states)
         self._supplies = {} if job.simulated else {k: _supply(state, job.device) for k, state in job.states.items()}
+        # A user's function need not be safe side by side, and OpenMM uses every core as it is.
+        self._shareable = not job.simulated and all(supply.on_kernel for supply in self._supplies.values())
 
     def run(self, deadline: float) -> tuple[Result, list[Outcome]]:
         self._last_call = max(deadline, time.monotonic())
@@ -99,11 +100,12 @@ class Routes:
             stages = Stages(
                 name,
                 derive_seed(int(job.seed), index, label),
-                self._checkpoints / f"{file_stem(index, name)}{label}-{job.device.type}",
+                self._folder / "stages" / f"{file_stem(index, name)}{label}-{job.device.type}",
                 now + (deadline - now) / math.ceil((len(names) - place) / workers),
                 self._stop,
                 self._progress,
                 self._on_save,
+                probes_path(self._folder, index, name),
             )
             with clock.ending_soon_after(math.inf if stages.begun(PATHS) else self._last_call):
                 output, supply = work(stages), self._supplies.get(name)
@@ -189,20 +191,23 @@ class Routes:
         return list(outcomes.values())
 
     def _result(self, method: str, outcomes: Sequence[Outcome], doubts: dict[str, list[Reason]]) -> Result:
-        comparison, kt = self.job.comparison()
+        comparison = self._comparison
+        sources = [doubts, {name: supply.doubts for name, supply in self._supplies.items()}]
+        sources += [outcome.doubts for outcome in outcomes]
         result = from_legs(
             self.names,
             [outcome.leg for outcome in outcomes],
             method=method,
             absolute=self._absolute(method),
             target_error=self.job.target_error,
-            kT_kj_mol=kt,
-            comparison=comparison,
-            doubts={
-                k: [r for each in (doubts, *(o.doubts for o in outcomes)) for r in each.get(k, [])] for k in self.names
-            },
+            kT_kj_mol=comparison.kt,
+            comparison=comparison.kind,
+            doubts={name: [reason for each in sources for reason in each.get(name, [])] for name in self.names},
+            offsets={name: math.log(number) for name, number in comparison.symmetry_numbers.items()},
         )
         metrics: dict[str, dict[str, Any]] = {}
+        if comparison.symmetry_numbers:
+            metrics["symmetry_numbers"] = dict(comparison.symmetry_numbers)
         for outcome in outcomes:
             for key, value in outcome.metrics.items():
                 metrics.setdefault(key, {})[outcome.leg.end] = value
@@ -210,7 +215,7 @@ class Routes:
                 metrics.setdefault("chains", {})[name] = outcome.samples[name].shape[1]
         notes = [f"{outcome.leg.end}: {note}" for outcome in outcomes for note in outcome.notes]
         notes += [f"{name}: {note}" for name, supply in self._supplies.items() for note in supply.remarks()]
-        return replace(result, metrics=metrics, notes=result.notes + notes)
+        return replace(result, metrics=metrics, notes=comparison.notes + result.notes + notes)
 
     def _compared(self, result: Result, outcomes: Sequence[Outcome], check: Result) -> Result:
         routes = result.method, check.method

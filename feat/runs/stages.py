@@ -19,6 +19,7 @@ import safetensors.torch
 import torch
 
 from feat.core.task import Task, derive_seed
+from feat.runs import probes
 from feat.storage import write_atomic
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,7 @@ class Stages:
     stop: Event
     progress: Progress
     on_save: Callable[[], None] = lambda: None
+    probes: Path | None = None  # where the values of a user's function are kept
     seconds: Counter[str] = field(default_factory=Counter)
     hurried: bool = False
     _saved: dict[str, int] = field(default_factory=dict)
@@ -71,6 +73,10 @@ class Stages:
         self.save(key, task)
         self.hurried |= task.hurried
         return task.hurried
+
+    def keep_probes(self, energy: Callable[[torch.Tensor], torch.Tensor], x: torch.Tensor) -> None:
+        if self.probes:
+            probes.keep(self.probes, energy, x)
 
     def begun(self, text: str) -> bool:
         """Whether a stage with this text in its name is on disk."""

@@ -1,7 +1,8 @@
 """Finds a target's place, scale and modes from its energy alone, and leaves rough samples of it.
 
 Scouts fall in from many distances and are never resampled, so a narrow mode is found as easily as a wide one with the
-same basin. A mixture is fitted to them. Annealing from that mixture then gives each mode its weight.
+same basin. A search along rays adds the basins that are too small for that. A mixture is fitted to the scouts, and
+annealing from that mixture then gives each mode its weight.
 """
 
 import math
@@ -19,11 +20,13 @@ from feat.samplers.fitting import fit_mixture
 from feat.samplers.references import Isotropic, Reference
 from feat.samplers.target import WALL, FunctionTarget
 from feat.samplers.tempering import Population, Tempered
+from feat.sampling.basins import missed_basins
 from feat.sampling.replicas import Replicas
 from feat.states.symmetry import Particles
 
 _WAVES = 4  # of scouts; each but the first sets out from where the earlier ones came to rest
 _SNAPSHOTS = 4  # of the last population
+_RAYS = 2048
 _RUNAWAY = 1e12
 
 
@@ -72,7 +75,9 @@ class Survey(Task):
         self._target, self._components, count = target, components, walker_count(target)
         self.flexible = not isinstance(target.symmetry, Particles)  # whether the reference is a mixture
         relaxations, annealings = (3, 2) if self.flexible else (0, 1)
-        self._plan = [] if merged else [self._scout] * _WAVES + [self._relax] * relaxations
+        self._plan = (
+            [] if merged else [self._scout] * _WAVES + [self._probe] * self.flexible + [self._relax] * relaxations
+        )
         self._plan += [self._anneal] * annealings
         super().__init__(len(self._plan), generator)
         self._x = torch.zeros(count, target.dim, device=target.device)  # the scouts
@@ -80,12 +85,14 @@ class Survey(Task):
         self._sizes = self._x.new_ones(count)
         self.samples = self._x.new_full((_SNAPSHOTS * count, target.dim), math.nan)
         self._swelling = self._x.new_ones(1)  # of the samples on their way from a round Gaussian
+        self.searched = self._x.new_zeros(2)  # the rays of the search for narrow basins, and their reach
         if merged:
             for own, *theirs in zip(*(each.tensors().values() for each in (self, *merged)), strict=True):
                 own.copy_(spread(torch.cat(theirs), len(own)))
 
     def tensors(self) -> dict[str, Tensor]:
-        return {"x": self._x, "u": self._u, "sizes": self._sizes, "samples": self.samples, "swelling": self._swelling}
+        scouts = {"x": self._x, "u": self._u, "sizes": self._sizes, "searched": self.searched}
+        return scouts | {"samples": self.samples, "swelling": self._swelling}
 
     def hurry(self, used: float) -> None:
         if used >= 1 and self.done < self.slices - 1:
@@ -121,9 +128,22 @@ class Survey(Task):
             centres, widths = draw(count, generator, self._target.starts)[0], self._x.new_ones(count)
         scales = widths * torch.logspace(-1, 2, count, device=widths.device)
         x = centres + scales[:, None] * torch.randn(centres.shape, generator=generator, device=generator.device)
-        scouts = _Scouts.settled(Plain(self._target), x, 0.1 * scales.minimum(widths), 40, generator)
-        own = slice(wave * count, (wave + 1) * count)
-        self._x[own], self._u[own], self._sizes[own] = scouts.point.x, scouts.point.parts[:, 0], scouts.step_sizes
+        self._settle(slice(wave * count, (wave + 1) * count), x, 0.1 * scales.minimum(widths))
+
+    def _settle(self, rows: slice | Tensor, x: Tensor, sizes: Tensor) -> None:
+        scouts = _Scouts.settled(Plain(self._target), x, sizes, 40, self.generator)
+        self._x[rows], self._u[rows], self._sizes[rows] = scouts.point.x, scouts.point.parts[:, 0], scouts.step_sizes
+
+    def _probe(self, index: int) -> None:
+        """Search along rays for basins too narrow for the scouts to hit, and move the highest scouts there."""
+        found = missed_basins(
+            lambda x, score: self._target(x.float(), score), self._x[self._promising()], self.generator, _RAYS
+        )
+        self.searched.copy_(torch.tensor([found.rays, found.reach]))
+        if len(found.minima):
+            rows = self._u.topk(len(self._x) // 8).indices
+            x, widths = draw(len(rows), self.generator, found.minima.float(), found.widths.float())
+            self._settle(rows, x, 0.3 * widths)
 
     def _relax(self, index: int) -> None:
         """Go on falling, now in each cluster's own shape, and with more copies of the small clusters."""

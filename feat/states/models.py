@@ -87,6 +87,9 @@ class ModelState(FunctionState):
         plain = FunctionState.of(energy, start[None].float(), name, symmetry)
         return ModelState(plain.energy, plain.samples, name, symmetry, definition, draw)
 
+    def function(self) -> None:
+        return None
+
     def identity(self) -> dict[str, str]:
         return {"model": self.definition}
 

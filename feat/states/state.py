@@ -17,7 +17,9 @@ from torch import Tensor
 
 from feat.core.device import default_dtype
 from feat.errors import InputError
+from feat.estimators.copies import copies
 from feat.molecules import checks
+from feat.molecules.context import ContextEnergy
 from feat.molecules.files import load_molecule
 from feat.molecules.graph import Window
 from feat.molecules.molecule import Molecule
@@ -50,6 +52,10 @@ class State(ABC):
     def settings(self) -> dict[str, str]:
         """The same for people to read, in the report."""
 
+    def function(self) -> Energy | None:
+        """The user's own code that enters the energy, if any, as an energy in kT."""
+        return None
+
     @staticmethod
     def from_openmm(
         system: openmm.System,
@@ -76,7 +82,7 @@ class State(ABC):
             trajectory: a file of the user's own samples, in any format that mdtraj reads.
             potential: a better energy than the System's: a torch function from positions (n, atoms, 3) in nm to
                 energies (n,) in kJ/mol. The System then only guides the search, and `potential` is called sparingly.
-                It is given CPU tensors.
+                It is given CPU tensors. It stands for the molecule in the gas: a solvent's term is added to it.
             global_parameters: values for some of the System's global parameters. OpenMM then runs the System as it
                 is, solvent, constraints and barostat included, and switches them from state to state.
             timestep: for those runs, a Quantity or in fs.
@@ -142,6 +148,9 @@ class State(ABC):
                 f"The samples must be floating-point numbers of shape (m, d), with d up to {MAX_DIMENSION}; "
                 f"these are {x.dtype} of shape {tuple(x.shape)}."
             )
+        if bool(x.isfinite().all()):
+            labels = (x.double().cpu().numpy() * np.random.default_rng(0).normal(size=x.shape[1])).sum(1)
+            x = x[~torch.as_tensor(copies(labels))]  # samples that were pasted in again add no evidence
         if len(x) < (needed := max(MIN_SAMPLES, 0 if symmetry else 4 * x.shape[1])):
             raise InputError(
                 f"{len(x)} samples are too few to train on some and test on the rest. Give {needed} or more."
@@ -204,6 +213,9 @@ class FunctionState(State):
             return FunctionState(lambda q: energy(symmetry.full(q)), symmetry.free(x), name, symmetry)
         return FunctionState(energy, x, name, symmetry)
 
+    def function(self) -> Energy | None:
+        return lambda x: self.energy(x.to(self.samples))
+
     def identity(self) -> dict[str, str]:
         samples = digest(self.samples.double().cpu().numpy().tobytes())
         found = {"samples": samples, "energy": _probed(self.energy(self.samples[:: len(self.samples) // 4]))}
@@ -257,8 +269,18 @@ class MolecularState(State):
     def same_forces(self, other: "MolecularState") -> bool:
         return self._forces == other._forces
 
+    def function(self) -> Energy | None:
+        if potential := self.potential:
+            return lambda x: potential(x.cpu()).double() / self.kt
+        if any(type(force).__name__ == "PythonForce" for force in self.molecule.system.getForces()):
+            energy = ContextEnergy(self.molecule.system)
+            return lambda x: energy(x.double())[0] / self.kt
+        return None
+
     def identity(self) -> dict[str, str]:
-        molecule = self.molecule
+        molecule, potential = self.molecule, ""
+        if self.potential is not None:
+            potential = _probed(self.potential(_shaken(molecule, 4))) + " plus the solvent" * self.solvated
         return {
             "topology": digest(repr([(a.name, a.residue.name) for a in molecule.topology.atoms()]).encode()),
             "force field or solvent": self._forces,
@@ -266,7 +288,7 @@ class MolecularState(State):
             "temperature": f"{self.temperature:g}",
             "region": "; ".join(str(window) for window in self.region),
             "trajectory": "" if self.frames is None else digest(self.frames.tobytes()),
-            "potential": "" if self.potential is None else _probed(self.potential(_shaken(molecule, 4))),
+            "potential": potential,
         }
 
     def settings(self) -> dict[str, str]:

@@ -150,3 +150,17 @@ def test_nothing_heavy_is_imported(tmp_path):
     line = [sys.executable, "-c", script, "analyze", *pair("clean"), "--output", tmp_path]
     out = subprocess.run(line, capture_output=True, encoding="utf-8", check=True).stdout
     assert "5.133 ± 0.068 kT" in out and out.endswith("set()\n")
+
+
+def test_an_analysis_replaces_only_its_own_files(analyze, tmp_path, finished):
+    out = tmp_path / "out"
+    analyze(*pair("clean"), "--output", out)
+    both = analyze(*pair("clean"), *pair("unequal"), "--output", out)
+    assert "not from this analysis" in analyze(*pair("inf"), "--output", out, status=2)
+    assert json.loads((out / "result.json").read_text()) == both
+
+    before = (finished / "result.json").read_bytes()
+    assert "not from this analysis" in analyze(*pair("clean"), "--output", finished, status=2)
+    assert (finished / "result.json").read_bytes() == before
+    (tmp_path / "report.html").write_text("mine")
+    assert "report.html" in analyze(*pair("clean"), "--output", tmp_path, status=2)

@@ -15,7 +15,9 @@ def store(folder, seed, delta_f, *, solvent="obc2", names=("gas", "water"), stat
     value = (None, None, "unreliable") if delta_f is None else (delta_f, 0.04, "reliable")
     states = {names[0]: StateResult(0.0, 0.0, "reliable"), names[1]: StateResult(*value)}
     with held(Path(folder), {"states": names, "seed": seed, "solvent": solvent}) as run:
-        write_json(run.path / "result.json", Result("transport", *value, states=states).to_dict())
+        if status == "finished":
+            result = Result("transport", *value, states=states, target_error=target_error)
+            write_json(run.path / "result.json", result.to_dict())
         run.note(status=status, message="the disk was full", target_error=target_error, max_minutes=30)
 
 
@@ -78,3 +80,23 @@ def test_a_real_run_is_read_without_torch_hydra_or_its_config(processes, finishe
     absent = "import sys; sys.modules.update(dict.fromkeys(['torch', 'numba', 'openmm', 'hydra', 'yaml']))"
     out, _ = processes.run("report", finished, "--json", before=absent)
     assert json.loads(out)["delta_f"] == numbers(finished)["delta_f"]
+
+
+def test_a_table_replaces_only_an_earlier_one_of_the_same_runs(feat):
+    store("first/a", 0, -5.0)
+    store("second/a", 0, -7.0)
+    Path("mine.csv").write_text("compound,measured\nphenol,-6.6\n")
+    assert "is not an earlier report" in feat("report", "first", "--csv", "mine.csv", status=2)[1]
+    assert "phenol" in Path("mine.csv").read_text()
+    feat("report", "first", "--csv", "table.csv")
+    assert "is not an earlier report" in feat("report", "second", "--csv", "table.csv", status=2)[1]
+    store("first/b", 1, -5.04)
+    feat("report", "first", "--csv", "table.csv")
+    assert "-5.02" in Path("table.csv").read_text(encoding="utf-8-sig")
+
+
+def test_a_result_counts_while_its_run_is_extended(feat):
+    store("run", 0, -5.0)
+    with held(Path("run"), {"states": ["gas", "water"], "seed": 0, "solvent": "obc2"}) as run:
+        run.note(status="interrupted", target_error=0.01)
+    assert json.loads(feat("report", "run", "--json")[0])["delta_f"] == -5.0

@@ -12,7 +12,7 @@ import pytest
 
 from feat.cli.job_file import read_job_file
 from feat.errors import InputError
-from feat.estimators.result import Result
+from feat.estimators.result import Result, StateResult
 from feat.runs.folder import held, read_record
 
 
@@ -139,3 +139,32 @@ def test_a_reader_that_closes_the_pipe_gets_no_traceback():
     done = subprocess.run([sys.executable, "-m", "feat", "list"], stdout=write, stderr=subprocess.PIPE)
     os.close(write)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_a_result_from_elsewhere_is_neither_printed_nor_replaced(feat, job, finished):
+    foreign = json.dumps(
+        Result("switching", 5.0, 0.1, "reliable", states={"A": StateResult(0, 0, "reliable")}).to_dict()
+    )
+    (finished / "result.json").write_text(foreign)
+    assert "is not the result of the run" in feat("run", job, f"output={finished}", status=2)[1]
+    assert (finished / "result.json").read_text() == foreign
+
+
+def test_a_console_without_greek_letters(processes, finished):
+    out, _ = processes.run("report", finished, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert (
+        "+/-" in out and "Delta f" in processes.run("analyze", "-h", env=os.environ | {"PYTHONIOENCODING": "ascii"})[0]
+    )
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="no /dev/full")
+def test_a_full_standard_output_gets_one_message():
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([sys.executable, "-m", "feat", "list"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 2 and done.stderr.count("\n") == 1 and "No space left" in done.stderr
+
+
+@pytest.mark.parametrize("array", ["torch.empty(2**46)", "numpy.empty(2**46)"])
+def test_too_little_memory_gets_one_message(feat, job, monkeypatch, array):
+    monkeypatch.setattr("feat.cli.run.execute", lambda job: exec(f"import numpy, torch; {array}"))
+    assert "too little memory" in feat("run", job, status=2)[1]

@@ -148,3 +148,20 @@ def test_bad_input(x, settings, message):
 def test_mcmc_needs_an_energy(model):
     with pytest.raises(InputError, match="no learned energy"):
         diffusion.mcmc(model)
+
+
+def test_the_errors_of_a_density_cover_the_models_own(tmp_path):
+    x, points = drawn(TWO, 300).split([100, 200])
+    model = diffusion.train(x, width=48, device="cpu")
+    found = diffusion.estimate_density(model, points, paths=8)
+    assert found.verdict != "reliable" and "more samples" in found.reasons[-1]
+    assert ((found.values + TWO(points)).abs() < 1.96 * found.errors).float().mean() > 0.85
+
+    model.save(tmp_path)
+    assert diffusion.load(tmp_path).error == model.error
+    record = json.loads((tmp_path / "model.json").read_text())
+    (tmp_path / "model.json").write_text(json.dumps({key: record[key] for key in record if key != "error"}))
+    assert "never measured" in diffusion.estimate_density(diffusion.load(tmp_path), points[:2]).reasons[-1]
+    (tmp_path / "model.json").write_text("{}")
+    with pytest.raises(InputError, match="did not write"):
+        model.save(tmp_path)

@@ -158,6 +158,6 @@ def test_bad_arrays_are_named(works, message):
 
 
 def test_chains_that_have_not_converged_leave_no_estimate_where_the_overlap_is_thin():
-    assert [reason.verdict for reason in sampling_reasons(0.2, 0.5)] == ["marginal"]
-    assert [reason.verdict for reason in sampling_reasons(0.2, 0.02)] == ["unreliable"]
-    assert not sampling_reasons(0.05, 0.02)
+    assert [reason.verdict for reason in sampling_reasons(0.2, "phi", 0.5)] == ["marginal"]
+    assert [reason.verdict for reason in sampling_reasons(0.2, "phi", 0.02)] == ["unreliable"]
+    assert not sampling_reasons(0.05, "phi", 0.02)

@@ -150,7 +150,7 @@ def test_chains_that_stay_in_different_rotamers_are_doubted():
         switches = Switches(ends, Protocol.between(state, state), torch.Generator())
         switches.slices = 16
         finish(switches, seed=0)
-        return sampling_reasons(switches.disagreement(0, 16))
+        return sampling_reasons(*switches.disagreement(0, 16))
 
     assert not disagreement([0, 0, 0, 0])
     assert disagreement([0, 0, 1.5, 1.5])[0].verdict == "unreliable"

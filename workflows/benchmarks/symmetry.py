@@ -117,7 +117,7 @@ def main():
             )
     errors = np.array([row["delta_f"] / row["error"] for row in rows if row["verdict"] == "reliable"])
     print(
-        f"{len(errors)} of {len(rows)} are reliable. They are {np.sqrt(np.mean(errors**2)):.2f} errors from zero (RMS), "
+        f"{len(errors)} of {len(rows)} are reliable. They lie {np.sqrt(np.mean(errors**2)):.2f} errors from 0 (RMS), "
         f"and at most {abs(errors).max():.1f}. The median time is {np.median([row['seconds'] for row in rows]):.0f} s."
     )
 

@@ -18,7 +18,8 @@ from feat.molecules.connectivity import STRETCH, Pair
 
 PROGRAMS = ("antechamber", "sqm", "parmchk2", "tleap")
 # antechamber's own gradient tolerance, 0.0005 kcal/mol/Å, takes far longer for almost the same charges.
-OPTIMISED = "qm_theory='AM1', grms_tol=0.1, scfconv=1.d-8, ndiis_attempts=700,"
+# sqm otherwise picks its diagonaliser by timing several, and the charges' last digit then varies from run to run.
+OPTIMISED = "qm_theory='AM1', grms_tol=0.1, scfconv=1.d-8, ndiis_attempts=700, diag_routine=1,"
 AS_GIVEN = OPTIMISED + " maxcyc=0,"
 LEAP_SCRIPT = """\
 source leaprc.gaff2

@@ -13,6 +13,7 @@ from feat.core.batches import in_batches, tamed
 from feat.core.device import default_dtype, resolve_device
 from feat.diffusion import inputs
 from feat.diffusion.coordinates import Internal
+from feat.diffusion.density import measured_against_energy
 from feat.diffusion.model import Model
 from feat.diffusion.training import Runner, Settings, fit
 from feat.diffusion.transported import as_model
@@ -76,7 +77,7 @@ def fit_molecule(
     model = fit(
         y, in_batches(score, y) if forces else None, coordinates, settings, stages.seed, runner(stages, key, 0.7)
     )
-    return model.doubting(verdict.warned(doubts))
+    return measured_against_energy(model, x, energy_of(supply)).doubting(verdict.warned(doubts))
 
 
 @default_dtype(torch.float32)
@@ -128,4 +129,5 @@ def from_run(folder: str | Path, state: State, device: str = "auto") -> Model:
     x = stored["samples"].to(where)
     space = supply.space(x, stored.get("chart"))
     like = state.samples if isinstance(state, FunctionState) else stored["samples"].float()
-    return as_model(OneSidedTransport.restored(space, space.to_internal(x), stored), x, like)
+    model = as_model(OneSidedTransport.restored(space, space.to_internal(x), stored), x, like)
+    return measured_against_energy(model, x, supply.energy)

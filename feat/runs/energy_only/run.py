@@ -17,8 +17,10 @@ from feat.estimators.exponential import exponential_average
 from feat.estimators.result import from_legs, out_of_time
 from feat.report.page import render
 from feat.runs import folder as run_folder
+from feat.runs import probes
 from feat.runs.energy_only.draw import Draw
 from feat.runs.energy_only.setups import Setup
+from feat.runs.outputs import probes_path
 from feat.runs.stages import Progress, Stages
 from feat.samplers.judging import judged
 from feat.samplers.sampler import Draws, Rehearsal, Returns, Sampler, Trials
@@ -51,6 +53,7 @@ class Run:
             return self._timed(None, progress)
         own = {"method": self.method, "seed": int(self.seed), "n": self.n, "training_steps": self.training_steps}
         with run_folder.held(Path(output), {"states": [self.setup.name]} | own | self.setup.identity()) as folder:
+            probes.check(probes_path(folder.path, 0, self.setup.name), self.setup.energy, self.setup.name)
             result = folder.stored_result(self.target_error, self.max_minutes)
             if result and (draw := Draw.stored(folder.path, result)):
                 return draw
@@ -66,6 +69,7 @@ class Run:
             setup.name, int(self.seed), saves, setup.target.deadline, Event(), progress or (lambda *_: None)
         )
         stages.on_save = folder.note if folder else stages.on_save
+        stages.probes = probes_path(folder.path, 0, setup.name) if folder else None
         losses: dict[str, np.ndarray] = {}
         with default_dtype(torch.float32), ending_soon_after(max(stages.deadline, time.monotonic())):
             try:
@@ -76,6 +80,8 @@ class Run:
         seconds = {"total": time.monotonic() - began, **stages.seconds}
         draw = replace(draw, result=replace(draw.result, metrics=metrics, seconds=seconds))
         if folder:
+            kept = folder.result_to_keep(draw.result)
+            draw = (kept and Draw.stored(folder.path, kept)) or draw
             draw.save(folder.path)
             write_atomic(folder.path / "report.html", render(draw.result, title=setup.name, training=losses))
             run_folder.write_json(folder.path / run_folder.RESULT, draw.to_dict())
@@ -124,7 +130,11 @@ class Run:
         result = from_legs([setup.name], [leg], absolute=True, doubts={setup.name: setup.doubts}, **settings)  # type: ignore[arg-type]
         ess = exponential_average(found["works"].numpy()).ess / len(found["works"])
         metrics = {"ess": ess, "steps": sampler.steps, "population": sampler.population}
-        return Draw(replace(result, notes=notes, metrics=metrics), setup.configurations(found["ends"]), -found["works"])
+        return Draw(
+            replace(result, notes=setup.notes + notes, metrics=metrics),
+            setup.configurations(found["ends"]),
+            -found["works"],
+        )
 
     def _nothing(self) -> Draw:
         result = replace(out_of_time(self.method, [self.setup.name], self.target_error), metrics={"ess": 0.0})

@@ -18,6 +18,7 @@ from feat.learning.maps import GaussianMap, soft_angles
 from feat.learning.torsions import TorsionModel
 from feat.runs import effort
 from feat.runs.learners import train_torsions
+from feat.runs.probes import around
 from feat.runs.stages import Stages
 from feat.runs.supplies.molecules import MolecularSupply
 from feat.samplers.ais import AIS
@@ -73,6 +74,7 @@ class Setup(ABC):
     def __init__(self) -> None:
         self.witnesses: dict[str, Tensor] = {}
         self.doubts: list[Reason] = []
+        self.notes: list[str] = []
         self.metrics: dict[str, Any] = {}
 
     @abstractmethod
@@ -84,6 +86,10 @@ class Setup(ABC):
 
     def configurations(self, ends: Tensor) -> Tensor:
         return ends
+
+    @abstractmethod
+    def energy(self, x: Tensor) -> Tensor:
+        """In kT, at the points that are kept as probes."""
 
 
 class _Continuous(Setup):
@@ -127,6 +133,7 @@ class FunctionSetup(_Continuous):
 
     def sampler(self, stages: Stages, generator: torch.Generator) -> Sampler:
         survey = self._survey("survey-0", stages, generator)
+        stages.keep_probes(self.energy, around(survey.samples))
         for count in range(1, _SURVEYS):
             generator.manual_seed(derive_seed(stages.seed, "fit", count))
             known, reference = survey.samples, survey.reference()
@@ -140,10 +147,15 @@ class FunctionSetup(_Continuous):
             else:
                 survey = self._survey(f"merger-{count}", stages, generator, survey, other)
         self.witnesses[WITNESSES], self.metrics["surveys"] = other.samples, count + 1
+        rays, reach = other.searched.tolist()
+        self.notes += [policy.search_note((count + 1) * int(rays), reach)] * (rays > 0)
         return self._built(reference, known, min(1024, walker_count(self.target)), stages, generator)
 
     def configurations(self, ends: Tensor) -> Tensor:
         return self.target.configuration(ends)
+
+    def energy(self, x: Tensor) -> Tensor:
+        return self.target.raw(x.to(self.target.device), False)[0]
 
 
 class MoleculeSetup(_Continuous):
@@ -179,6 +191,9 @@ class MoleculeSetup(_Continuous):
     def configurations(self, ends: Tensor) -> Tensor:
         return self.target.configuration(ends.to(self.target.device)).cpu()
 
+    def energy(self, x: Tensor) -> Tensor:
+        return (self.state.function() or self._supply.energy)(x)
+
 
 class SpinSetup(Setup):
     target: SpinTarget
@@ -200,7 +215,11 @@ class SpinSetup(Setup):
         cooling = Cooling(self.target, 512, generator)
         stages.complete("survey", "searching", cooling, share=1.0)
         self.witnesses[WITNESSES] = cooling.samples
+        stages.keep_probes(self.energy, torch.cat([cooling.samples, -cooling.samples]))
         return MDNS(self.target, self._order, derive_seed(stages.seed, "network"))
 
     def configurations(self, ends: Tensor) -> Tensor:
         return ends.float()
+
+    def energy(self, x: Tensor) -> Tensor:
+        return self.target(x.to(self.target.device))

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from feat.estimators.verdict import Reason
 from feat.runs.effort import Breadth
 from feat.runs.stages import Stages
 from feat.sampling.starts import Starts
@@ -17,11 +18,13 @@ class Supply(ABC):
     confined = False  # whether a region holds a large molecule near one structure
     largest_ring = 0  # the atoms of a molecule's largest ring that can pucker
     thrifty = False  # whether the energy is so slow that each call counts
+    on_kernel = False  # whether the energy is the compiled kernel's alone, and calls no code of the user's
 
     def __init__(self, device: torch.device) -> None:
         self.device, self.breadth = device, Breadth.of(device)
         self.starts = self.breadth.held_out_chains  # the most reverse paths in one iteration
         self.pilot = torch.zeros(0)  # the first level's frames, once they are drawn
+        self.doubts: list[Reason] = []  # about the state's samples, whatever the route
 
     def training_frames(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Tensor:
         """Configurations (n, ...) to add to those that earlier levels trained on. All legs share the first level's."""

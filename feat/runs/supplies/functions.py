@@ -6,8 +6,11 @@ import torch
 from torch import Tensor
 
 from feat.core.task import derive_seed
+from feat.estimators import verdict as policy
+from feat.runs.probes import around
 from feat.runs.stages import Stages
 from feat.runs.supplies.base import Supply
+from feat.sampling.basins import missed_basins
 from feat.sampling.bridges import Functions
 from feat.sampling.replicas import Replicas
 from feat.sampling.stages import BurnIn, Production
@@ -40,6 +43,24 @@ class FunctionSupply(_Functional):
         super().__init__(state, device)
         self._samples = state.samples.to(device)
         self._held = (torch.arange(len(state.samples), device=device) * _STRETCHES // len(state.samples)) % 5 % 2 == 1
+        self.state, self._remarks = state, list[str]()
+
+    def prepare(self, stages: Stages, generator: torch.Generator) -> None:
+        if function := self.state.function():
+            stages.keep_probes(function, around(self.state.samples))
+        if isinstance(self.state.symmetry, Particles):
+            self._remarks = ["No other basins were searched for, as every relabelling of the particles would be one."]
+            return
+
+        def energy(x: Tensor, score: bool) -> tuple[Tensor, Tensor]:
+            return self.state.energy(x.to(self.state.samples)).detach(), self._space.score(x) if score else x
+
+        found = missed_basins(energy, self._samples, generator.manual_seed(derive_seed(stages.seed, "basins")))
+        self.doubts = policy.missed_basin_reasons(float(found.weights.sum()), found.minima[:1].flatten().tolist())
+        self._remarks = [policy.search_note(found.rays, found.reach)]
+
+    def remarks(self) -> list[str]:
+        return self._remarks
 
     def sampled(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> Tensor:
         return self._samples[~self._held][: 0 if level else None]

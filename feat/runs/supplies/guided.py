@@ -1,11 +1,15 @@
 """The supply of a state whose energy is an expensive function, with a force field to stand in for it."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from feat.core.batches import spread
+from feat.core.potential import Jumps
 from feat.errors import InputError
 from feat.molecules.potential import make_potential
+from feat.molecules.solvent import solvent_alone
 from feat.molecules.tuning import tuned
 from feat.runs.stages import Stages
 from feat.runs.supplies.molecules import MolecularSupply
@@ -23,7 +27,11 @@ class GuidedSupply(MolecularSupply):
 
     def __init__(self, state: MolecularState, device: torch.device) -> None:
         super().__init__(state, device)
-        self._tuned, self.calls = False, 0
+        self._tuned, self.calls, self._solvent = False, 0, None
+        if state.solvated:
+            alone = replace(state.molecule, system=solvent_alone(state.molecule.system))
+            self._solvent = make_potential(alone, (), Jumps(), device)
+            self._remarks.append("The solvent's term is added to the potential.")
 
     def _true(self, x: Tensor, forces: bool = False) -> tuple[Tensor, Tensor]:
         """Energies in kJ/mol, and their forces if asked for."""
@@ -39,7 +47,11 @@ class GuidedSupply(MolecularSupply):
         energy = torch.cat(energies).to(x.device)
         if not bool((energy > -torch.inf).all()):
             raise InputError("The potential gave NaN or −inf for an ordinary structure of the molecule.")
-        return energy, torch.cat(pulls).to(x.device)
+        pull = torch.cat(pulls).to(x.device)
+        if self._solvent:
+            point, solvent_forces = self._solvent.evaluate(x)
+            energy, pull = energy + point.parts.double().sum(1), pull + solvent_forces
+        return energy, pull
 
     def _correction(self, x: Tensor) -> Tensor:
         return self._true(x)[0] / self.state.kt - self.energy(x)

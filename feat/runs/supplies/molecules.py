@@ -12,7 +12,7 @@ from feat.molecules import graph
 from feat.molecules.chart import Chart
 from feat.molecules.embedding import embedded
 from feat.molecules.jumps import jumps_of
-from feat.molecules.potential import make_potential
+from feat.molecules.potential import KernelPotential, make_potential
 from feat.runs.effort import Breadth, Sampling
 from feat.runs.stages import Stages
 from feat.runs.supplies.base import Supply
@@ -27,6 +27,7 @@ from feat.states.space import MolecularSpace, Space
 from feat.states.state import MolecularState
 
 _TRAJECTORY_FRAMES = 4096  # the most of a user's trajectory that are trained on
+_PROBES = 64  # frames by which a user's function is known again
 _CONFINED_STRIDE = 10  # sweeps between paths, which are slow there and too seldom good to move a chain
 
 
@@ -42,6 +43,7 @@ class MolecularSupply(Supply):
         self.rings = graph.ring_sizes(self.graph)
         self.windows = [*state.region, *graph.configuration(self.graph, state.molecule.positions)]
         self.potential = make_potential(state.molecule, self.windows, self.jumps, device)
+        self.on_kernel = isinstance(self.potential, KernelPotential) and not state.potential
         self.largest_ring = max(map(max, self.rings), default=0)
         self.confined = graph.confined(self.graph, state.region)
         self.metric: tuple[Chart, Tensor] | None = None  # what preconditions a confined state's trajectories
@@ -115,6 +117,8 @@ class MolecularSupply(Supply):
         stages.complete(key, "sampling", production, share=0.25)
         frames = production.frames.flatten(0, 1)
         if not level:
+            if function := self.state.function():
+                stages.keep_probes(function, spread(frames, _PROBES))
             self._ladder = replicas.tensors() | {"rushed": torch.tensor(replicas.rushed)}
             self.recorded, self.spacing = production.frames, stride
             angles = self.space(frames).watched(frames).unflatten(0, production.frames.shape[:2])

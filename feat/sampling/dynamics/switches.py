@@ -42,11 +42,12 @@ class Switches(Collection):
         """None are kept: they would be mostly solvent."""
         return self._ends[side].x[None][:0]
 
-    def disagreement(self, side: int, slices: int) -> float:
+    def disagreement(self, side: int, slices: int) -> tuple[float, str]:
         if not (rounds := slices // CHAINS):
-            return 0.0
+            return 0.0, ""
         angles = self._first(f"torsions{side}", rounds * CHAINS).view(rounds, 1, CHAINS, len(self._torsions))
-        return disagreement(torch.stack([torsion_moments(each) for each in angles[warm_up(rounds) :]]))
+        share, torsion = disagreement(torch.stack([torsion_moments(each) for each in angles[warm_up(rounds) :]]))
+        return share, f"the torsion {self._torsions[torsion].tolist()}" if share else ""
 
 
 def solute_torsions(system: openmm.System) -> Tensor:
