@@ -52,7 +52,7 @@ def test_one_failure_lets_the_other_job_wind_up(tmp_path):
 
 
 def test_a_killed_worker_is_an_error():
-    with pytest.raises(RuntimeError, match="was killed"):
+    with pytest.raises(MemoryError, match="was killed"):
         side_by_side([lambda: os.kill(os.getpid(), signal.SIGKILL), int], 2, Event())
 
 

@@ -49,7 +49,8 @@ def test_a_bridged_ring_system_forgets_its_start():
 @pytest.mark.parametrize("method", ["switching", "mbar"])
 def test_chains_that_no_move_connects_are_doubted(method, monkeypatch):
     """Without its flips, nothing inverts the molecule. Chains that all began alike would agree."""
-    monkeypatch.setattr("feat.runs.supplies.molecules.jumps_of", lambda graph, *_: Jumps(rotors(graph)))
+    for module in ("runs.supplies.molecules", "sampling.bridges"):
+        monkeypatch.setattr(f"feat.{module}.jumps_of", lambda graph, *_: Jumps(rotors(graph)))
     files = [FAULTS / f"twisted-aromatic/dmp.{kind}" for kind in ("xml", "pdb")]
     states = [feat.State.from_files(*files, temperature=kelvin) for kelvin in (300, 305)]
     result = feat.free_energy(*states, method=method, max_minutes=0.1)

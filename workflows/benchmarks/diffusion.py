@@ -31,19 +31,19 @@ def job(folder: Path, part: str) -> None:
 def defaults() -> None:
     """`train` and `log_density` as they come, on mixtures of a few dimensions."""
     uneven = Mixture(torch.tensor([[-3.0, 0.0], [3.0, 1.0], [0.0, 4.0]]), [0.1, 0.5, 1.0], [0.5, 0.3, 0.2])
-    header("mixture", "samples", "training (s)", "RMS error", "ms per point")
+    header("mixture", "samples", "training (s)", "RMS error", "model_error", "within 1.96 errors", "verdict")
     for name, mixture, count in [
-        ("2 dimensions, 3 modes of widths 0.1 to 1", uneven, 1000),
-        ("2 dimensions, 3 modes of widths 0.1 to 1", uneven, 5000),
+        *(("2 dimensions, 3 modes of widths 0.1 to 1", uneven, count) for count in (100, 1000, 5000)),
         ("2 dimensions, 40 modes", random_mixture(40, 2, 1.3, 80, 0), 20_000),
         ("5 dimensions, 6 modes", random_mixture(6, 5, 0.3, 8, 2), 5000),
-        ("5 dimensions, 6 narrow modes", random_mixture(6, 5, 0.05, 8, 2), 20_000),
+        ("10 dimensions, 1 mode", random_mixture(1, 10, 1.0, 1, 0), 1000),
     ]:
-        x, points = mixture.sample(count + 500, torch.Generator().manual_seed(0)).split(count)
+        x, points = mixture.sample(count + 500, torch.Generator().manual_seed(0)).split([count, 500])
         began, model = time.process_time(), diffusion.train(x, max_minutes=3, device="cpu")
-        trained, errors = time.process_time(), model.log_density(points) + mixture(points)
-        each = 1e3 * (time.process_time() - trained) / len(points)
-        row(name, f"{count:,}", f"{trained - began:.0f}", f"{errors.square().mean().sqrt():.2f}", f"{each:.0f}")
+        seconds, found = time.process_time() - began, diffusion.estimate_density(model, points)
+        errors = found.values + mixture(points)
+        rms, covered = errors.square().mean().sqrt(), (errors.abs() < 1.96 * found.errors).float().mean()
+        row(name, f"{count:,}", f"{seconds:.0f}", f"{rms:.2f}", f"{model.error:.2f}", f"{covered:.0%}", found.verdict)
 
 
 if __name__ == "__main__":
