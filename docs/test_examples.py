@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import feat
-from feat.cli.job_file import read_job_file
+from feat.cli.plan import read_job_file
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|yaml|sh)\n(.*?)^```$", re.M | re.S)
@@ -41,7 +41,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
             subprocess.run(["bash", "-ec", text], check=True)
         else:
             (tmp_path / "shown.yaml").write_text(text, "utf-8")
-            assert read_job_file(tmp_path / "shown.yaml").job
+            assert read_job_file(tmp_path / "shown.yaml").job()
             if "mol.prmtop" in text:
                 shutil.copy("shown.yaml", "job.yaml")
     assert all(value.verdict != "unreliable" for value in names.values() if hasattr(value, "verdict"))

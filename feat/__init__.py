@@ -9,14 +9,14 @@ from typing import Any
 __version__ = "0.5.0"
 
 _HOMES = {
-    "Draw": "feat.runs.energy_only.draw",
+    "Draw": "feat.runs.draw",
     "InputError": "feat.errors",
-    "Lattice": "feat.states.symmetry",
-    "Particles": "feat.states.symmetry",
+    "Lattice": "feat.coordinates.symmetry",
+    "Particles": "feat.coordinates.symmetry",
     "Result": "feat.estimators.result",
     "State": "feat.states.state",
-    "Switching": "feat.runs.options",
-    "check_energy": "feat.states.contract",
+    "Switching": "feat.methods.switching",
+    "check_energy": "feat.potentials.checks",
     "closure": "feat.estimators.result",
     "combine_repeats": "feat.estimators.repeats",
     "crooks": "feat.estimators.works",
@@ -25,8 +25,8 @@ _HOMES = {
     "jarzynski": "feat.estimators.works",
     "jump_ratio": "feat.core.jumps",
     "load_samples": "feat.runs.samples",
-    "sample": "feat.runs.energy_only.sample",
-    "sample_spins": "feat.runs.energy_only.sample",
+    "sample": "feat.runs.sample",
+    "sample_spins": "feat.runs.sample",
 }
 __all__ = [*_HOMES, "diffusion"]
 

@@ -1,6 +1,7 @@
 """Files that are either whole or absent."""
 
 import csv
+import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -44,3 +45,8 @@ def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
     """With the byte-order mark by which a spreadsheet knows UTF-8."""
     with atomic(path) as temporary, temporary.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
         csv.writer(file).writerows(map(_inert, row) for row in rows)
+
+
+def digest(data: bytes) -> str:
+    """A short name for some content."""
+    return hashlib.sha256(data).hexdigest()[:16]

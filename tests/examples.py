@@ -9,10 +9,11 @@ import torch
 from scipy.integrate import quad
 
 import feat
+from feat.mcmc.moves import Moves
 from feat.molecules import graph
 from feat.molecules.files import load_molecule
 from feat.molecules.jumps import jumps_of
-from feat.molecules.potential import make_potential
+from feat.potentials.force_field import make_potential
 
 ROOT = Path(__file__).parent.parent
 FAULTS = ROOT / "tests/data/faults"
@@ -41,10 +42,14 @@ def window(torsion, low, high):
     return [{"torsion": torsion, "degrees": [low, high]}]
 
 
-def potential(molecule, device=torch.device("cpu")):  # noqa: B008
+def moves(molecule, device=torch.device("cpu")):  # noqa: B008
     bonds = graph.bond_graph(molecule)
-    windows, jumps = graph.configuration(bonds, molecule.positions), jumps_of(bonds, molecule.positions)
-    return make_potential(molecule, windows, jumps, device)
+    restraints, jumps = graph.configuration(bonds, molecule.positions), jumps_of(bonds, molecule.positions)
+    return Moves.of(make_potential(molecule, restraints, device, jumps.ring_atoms), jumps)
+
+
+def potential(molecule, device=torch.device("cpu")):  # noqa: B008
+    return moves(molecule, device).potential
 
 
 def shaken(molecule, count, width=0.004, seed=0):

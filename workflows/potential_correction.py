@@ -12,8 +12,8 @@ from pathlib import Path
 import torch
 
 import feat
-from feat.molecules.context import ContextEnergy
 from feat.molecules.files import load_molecule
+from feat.potentials.context import ContextEnergy
 
 STEM = Path(__file__).parent / "benchmarks/molecules/butynol/butynol"
 FILES = f"{STEM}.prmtop", f"{STEM}.inpcrd"

@@ -6,9 +6,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import feat
-from feat.cli import progress, schema
+from feat.cli import keys, progress
 from feat.cli.job_file import job_text
-from feat.cli.values import Job
+from feat.cli.keys import Job
 from feat.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,14 +30,14 @@ def _load_library() -> None:
 def _config(job: Job) -> str:
     """The job with its defaults written out. It has no `output`, so that running it again starts a run of its own."""
     parameters = inspect.signature(feat.free_energy).parameters
-    defaults = {key: parameters[key].default for key in schema.OPTIONS if key in parameters and key not in job}
+    defaults = {key: parameters[key].default for key in keys.OPTIONS if key in parameters and key not in job}
     resolved = job | {key: value for key, value in defaults.items() if isinstance(value, str | int | float)}
     return job_text({key: value for key, value in resolved.items() if key != "output"})
 
 
 def states_of(job: Job) -> list["State"]:
     states = []
-    for name, arguments in schema.state_arguments(job).items():
+    for name, arguments in keys.state_arguments(job).items():
         try:
             build: Any = feat.State.from_model if "model" in arguments else feat.State.from_files
             states.append(build(name=name, **arguments))
@@ -50,10 +50,10 @@ def execute(job: Job) -> Any:
     """A `Result`; or from a job of another kind, a record with a `verdict`, `to_dict()` and `summary()`."""
     with progress.shown() as report:
         _load_library()
-        if kind := schema.kind(job):
+        if kind := keys.kind(job):
             config = job_text({key: value for key, value in job.items() if key != "output"})
-            return import_module(schema.KINDS[kind]).execute(job, config, report)
-        options = {key: job[key] for key in schema.OPTIONS if key in job}
+            return import_module(keys.KINDS[kind]).execute(job, states_of(job), config, report)
+        options = {key: job[key] for key in keys.OPTIONS if key in job}
         if "switching" in options:
             options["switching"] = feat.Switching(**{k: v for k, v in options["switching"].items() if v is not None})
         return feat.free_energy(*states_of(job), **options, config=_config(job), progress=report)

@@ -1,29 +1,21 @@
-"""Job files, the user's and the packaged experiments: YAML that is only ever data."""
+"""Reads the YAML of job files and config groups, which is only ever data."""
 
-from dataclasses import dataclass
+import os
+import re
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from feat.cli.schema import typed
-from feat.cli.values import Job
 from feat.errors import InputError
 
 MAX_BYTES = 1_000_000
 _IMPLICIT = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
-
-
-@dataclass(frozen=True)
-class JobFile:
-    path: Path
-    job: Job
-
-    @property
-    def name(self) -> str:
-        """What to call its runs. `feat prepare` writes ethanol/job.yaml, which is called ethanol."""
-        return (self.path.stem in ("job", "config") and self.path.parent.name) or self.path.stem
+_PATHS = ("topology", "coordinates", "trajectory", "parameters", "include_dir", "forcefield", "reuse", "output")
+_FREE_NAMES = ("global_parameters", "settings", "vars", "defaults")  # sections in which no key is a path
+_PLAIN_REFERENCE = re.compile(r"\$\{[\w.\[\]-]+\}")
+_LATER = "\0"  # joins a folder to a path that cannot be read until its references are resolved
 
 
 class _Loader(yaml.SafeLoader):
@@ -74,28 +66,56 @@ def _parse(path: Path) -> Any:
         raise InputError(f"{path} is not plain YAML text ({cause}). Save it as UTF-8.") from error
 
 
-def read_job_file(path: Path) -> JobFile:
+def read_config(path: Path) -> dict[str, Any]:
+    """A job file or one choice of a config group, with its paths made absolute."""
     content = _parse(path)
     try:
-        return JobFile(path.absolute(), typed(content, path.absolute().parent))
+        if not isinstance(content, dict | None):
+            raise InputError("A job must be a mapping with keys such as molecule and states.")
+        if "hydra" in (content or {}):
+            raise InputError("Unknown key 'hydra'. Hydra's own settings go on the command line.")
+        return dict(anchored(content or {}, path.absolute().parent))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
-def job_text(job: Job) -> str:
+def anchored(value: Any, base: Path, key: str = "") -> Any:
+    """A copy whose paths start from `base`. Raises InputError for any `${...}` but a plain reference to another key,
+    since OmegaConf's resolvers could read the environment or run code."""
+    if isinstance(value, dict):
+        return {anchored(k, base): anchored(own, base, key if key in _FREE_NAMES else k) for k, own in value.items()}
+    if isinstance(value, list):
+        return [anchored(own, base, key) for own in value]
+    if isinstance(value, str) and "${" in _PLAIN_REFERENCE.sub("?", value):
+        raise InputError(
+            f"{key or 'A name'} is {value!r}, but a job holds only plain values and references such as ${{a.b}}."
+        )
+    if (
+        key not in _PATHS
+        or isinstance(value, bool)
+        or not isinstance(value, str | int | float)
+        or not str(value).strip()
+    ):
+        return value
+    if "${" in (text := str(value)):
+        return f"{base}{_LATER}{text}"
+    *_, folder, text = (str(base), *text.split(_LATER))
+    given = Path(folder, os.path.expanduser(text))
+    path = os.path.join(os.path.realpath(given.parent), given.name)  # a link keeps its name: the suffix is the format
+    return text if key == "forcefield" and not os.path.exists(path) else path  # OpenMM looks up its own by name
+
+
+def job_text(job: dict[str, Any]) -> str:
     """A job file that reads back as `job`."""
     return yaml.safe_dump(job, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
 
 
-def experiments() -> dict[str, Path]:
-    """The packaged job files by name. The first line of each is a comment that says what it computes."""
+def packaged_configs() -> Path:
     package = Path(str(files("feat")))
-    root = package if (package / "configs").is_dir() else package.parent  # a checkout may lack the symbolic link
-    return {path.stem: path for path in sorted((root / "configs" / "experiment").glob("*.yaml"))}
+    return (package if (package / "configs").is_dir() else package.parent) / "configs"  # a checkout may lack the link
 
 
-def read_experiment(name: str) -> JobFile:
-    known = experiments()
-    if name not in known:
-        raise InputError(f"There is no experiment {name!r}. Choose one of {', '.join(known)}, or give a job file.")
-    return read_job_file(known[name])
+def experiments(*config_dirs: Path) -> dict[str, Path]:
+    """The job files of the group `experiment`, by name. A packaged one's first line says what it computes."""
+    folders = (packaged_configs(), *config_dirs)
+    return {path.stem: path for folder in folders for path in sorted((folder / "experiment").glob("*.yaml"))}

@@ -1,4 +1,4 @@
-"""Sends jobs through one of Hydra's launchers. Hydra composes the launcher's settings, and never a job."""
+"""Sends jobs through one of Hydra's launchers."""
 
 import json
 import logging
@@ -11,18 +11,19 @@ from typing import Any
 
 import hydra
 import yaml
-from hydra._internal.callbacks import Callbacks
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
+from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from submitit.core.utils import FailedJobError, UncompletedJobError
 
+from feat.cli.composition import explained
+from feat.cli.keys import Job
 from feat.cli.overrides import quoted
-from feat.cli.values import Job
 from feat.errors import InputError
 
 REQUEUES = 20  # after time-outs; submitit's own default of 0 would give up on a run that can resume
@@ -40,8 +41,7 @@ def _as_override(job: Job) -> str:
 
 
 def _check_config_dir(config_dir: Path) -> None:
-    if not (own := list(config_dir.glob("hydra/launcher/*.yaml"))):
-        raise InputError(f"There is no {config_dir / 'hydra/launcher/NAME.yaml'}. Give the folder that holds hydra/.")
+    own = list(config_dir.glob("hydra/launcher/*.yaml"))
     Plugins.instance()  # the plugins register their launchers as they load
     if clash := [path for path in own if path.name in ConfigStore.instance().list("hydra/launcher")]:
         raise InputError(f"{clash[0]} has the name of one of Hydra's own launchers. Rename it.")
@@ -56,8 +56,7 @@ def _compose(overrides: list[str], folder: Path) -> DictConfig:
         if OmegaConf.select(config, "hydra.launcher.max_num_timeout") == 0 and "max_num_timeout" not in str(overrides):
             config.hydra.launcher.max_num_timeout = REQUEUES
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
-        cause = re.split(r"Config search path|To append to your config|\s+full_key", str(error))[0]
-        raise InputError(f"Cannot set up the launcher: {' '.join(cause.split())}") from error
+        raise InputError(f"Cannot set up the launcher: {explained(error)}") from error
     return config
 
 
@@ -106,6 +105,6 @@ def launcher(
             return None
         if kind == "SlurmLauncher":
             _check_slurm(config.hydra.launcher, folder)
-        context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks())
+        context = HydraContext(GlobalHydra.instance().config_loader(), Callback())  # type: ignore[arg-type]
         instance = Plugins.instance().instantiate_launcher(context, partial(_work, task), config)
     return partial(_launch, instance, folder)

@@ -1,7 +1,6 @@
-"""Hydra's overrides, applied to a job.
+"""Overrides of a job's values, in Hydra's grammar.
 
-Hydra parses them, but never composes the job: its composition resolves `${...}`, follows `defaults` and `hydra`
-sections, and lets `+key=` pass the schema, none of which a job file from someone else should be able to ask for.
+They are applied after composition. A key needs no `+` if the job file lacks it, since every job has the same keys.
 """
 
 import copy
@@ -12,8 +11,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from feat.cli import schema
-from feat.cli.values import Job
+from feat.cli.job_file import anchored
+from feat.cli.keys import Job
 from feat.errors import InputError
 
 MAX_JOBS = 10_000
@@ -30,6 +29,10 @@ class Override:
     """The value as Hydra writes it."""
     adds: bool = False
     deletes: bool = False
+
+    @property
+    def argument(self) -> str:
+        return f"~{self.key}" if self.deletes else f"{'+' * self.adds}{self.key}={self.text}"
 
 
 def parse(argument: str) -> list[Override]:
@@ -56,7 +59,10 @@ def parse(argument: str) -> list[Override]:
             "for a sweep, key=a,b. Text with commas, brackets or quotes goes in quotes: \"key='text'\"."
         ) from error
     adds, deletes = parsed.is_add() or parsed.is_force_add(), parsed.is_delete()
-    return [Override(c.key_or_group, c.value(), c.get_value_element_as_str(), adds, deletes) for c in choices]
+    return [
+        Override(c.get_key_element().lstrip("+~"), c.value(), c.get_value_element_as_str(), adds, deletes)
+        for c in choices
+    ]
 
 
 def _merged(old: Any, new: Any) -> Any:
@@ -83,7 +89,9 @@ def _apply(job: Job, override: Override) -> None:
         node = node[slot]
     slot = _slot(node, last, override.key)
     if not override.deletes:
-        node[slot] = _merged(node.get(slot) if isinstance(node, dict) else node[slot], override.value)
+        names = [part for part in override.key.split(".") if not part.isdecimal()]
+        value = anchored(override.value, Path.cwd(), names[0] if names[0] == "vars" else names[-1])
+        node[slot] = _merged(node.get(slot) if isinstance(node, dict) else node[slot], value)
     elif isinstance(node, dict) and slot not in node:
         raise InputError(f"Cannot delete {override.key}: the job does not set it.")
     else:
@@ -91,20 +99,17 @@ def _apply(job: Job, override: Override) -> None:
 
 
 def applied(job: Job, overrides: Sequence[Override]) -> Job:
-    """The job with the overrides in, checked. Their paths start from the working directory."""
+    """The job with the overrides in. Their paths start from the working directory."""
+    job = copy.deepcopy(job)
     for override in overrides:
-        states, job = job.get("states", {}), copy.deepcopy(job)
+        before = list(job.get("states") or {})
         _apply(job, override)
-        job = schema.typed(job, Path.cwd())
-        if not override.adds and (new := [name for name in job.get("states", {}) if name not in states]):
+        after = job["states"] if isinstance(job.get("states"), dict) else {}
+        if not override.adds and (new := [name for name in after if name not in before]):
             raise InputError(
-                f"The job has no state {new[0]!r}; it has {', '.join(states) or 'none'}. "
+                f"The job has no state {new[0]!r}; it has {', '.join(map(str, before)) or 'none'}. "
                 f"To add one, write +{override.key}={override.text}."
             )
-    schema.state_arguments(job)
-    for section, _, key in (override.key.partition(".") for override in overrides):
-        if section == "molecule" and job.get("states") and all(key in state for state in job["states"].values()):
-            raise InputError(f"molecule.{key} would do nothing: every state sets its own. Use states.NAME.{key}.")
     return job
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from feat.cli import plan, report
 from feat.cli.execute import execute
+from feat.cli.keys import Job
 from feat.cli.signals import Interrupted, stopping_on
-from feat.cli.values import Job
 from feat.errors import InputError
 from feat.runs.folder import FORMAT, SWEEP, read_json, write_json
 from feat.runs.gather import Skipped, gather

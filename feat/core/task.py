@@ -2,6 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from enum import Enum
 
 import torch
 from torch import Tensor
@@ -12,13 +13,25 @@ def derive_seed(*labels: object) -> int:
     return int.from_bytes(hashlib.sha256(repr(labels).encode()).digest()[:7], "little")
 
 
+class WhenLate(Enum):
+    """What becomes of a task whose time is used up."""
+
+    STOP = "it ends with the slices that it has"
+    SKIP_TO_END = "it does its last slice at once"
+    FINISH = "it goes on, because a part of it is of no use"
+    PAUSE = "it ends for now; nothing was skipped, so it can go on later"
+
+
 class Task(ABC):
     """Work in `slices` slices, each with its own random stream. All that it has achieved is in `tensors`."""
+
+    when_late = WhenLate.STOP
 
     def __init__(self, slices: int, generator: torch.Generator) -> None:
         self.slices, self.generator = slices, generator
         self.done = 0
-        self.hurried = False  # whether the clock has changed what it did
+        self.time_used = 0.0  # as a share of what it was allowed
+        self.shortened = False  # whether lack of time has changed what it did
 
     @abstractmethod
     def work(self, index: int) -> None:
@@ -32,11 +45,6 @@ class Task(ABC):
         with torch.no_grad():
             for name, tensor in self.tensors().items():
                 tensor.copy_(saved[name])
-
-    def hurry(self, used: float) -> None:
-        """The share `used` of the time allowed is gone. By default, stop at the first slice after it runs out."""
-        if used >= 1 and 0 < self.done < self.slices:
-            self.slices, self.hurried = self.done, True
 
     def advance(self, seed: int) -> None:
         self.generator.manual_seed(derive_seed(seed, self.done))

@@ -8,14 +8,14 @@ _HOMES = {
     "distances": "feat.estimators.distances",
     "estimate_density": "feat.diffusion.density",
     "finetune": "feat.diffusion.finetuning",
-    "from_run": "feat.runs.diffusion.molecules",
-    "load": "feat.diffusion.files",
+    "from_run": "feat.runs.diffusion_models",
+    "load": "feat.diffusion.model",
     "mcmc": "feat.diffusion.chains",
     "steer": "feat.diffusion.steering",
     "superpose": "feat.diffusion.superposition",
     "train": "feat.diffusion.training",
-    "train_molecule": "feat.runs.diffusion.molecules",
-    "true_energy": "feat.runs.diffusion.molecules",
+    "train_molecule": "feat.diffusion.molecules",
+    "true_energy": "feat.diffusion.molecules",
     "wrap": "feat.diffusion.wrapping",
 }
 __all__ = list(_HOMES)

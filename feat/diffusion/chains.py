@@ -9,15 +9,20 @@ from torch import Tensor
 
 from feat import arguments
 from feat.core.device import default_dtype
-from feat.core.potential import Jumps, Point, Potential
 from feat.diffusion import inputs
-from feat.diffusion.model import Model, together
+from feat.diffusion.model import Model
 from feat.diffusion.networks import Network
+from feat.diffusion.score_model import together
 from feat.errors import InputError
 from feat.estimators import verdict as policy
 from feat.estimators.estimate import Verdict
 from feat.estimators.verdict import judge
-from feat.sampling.replicas import Replicas
+from feat.mcmc.diagnostics import chain_moments, disagreement
+from feat.mcmc.exchange import ReplicaExchange
+from feat.mcmc.integrators import Leapfrog
+from feat.mcmc.moves import JumpMaker, Moves
+from feat.molecules.jumps import Jumps
+from feat.potentials.base import Point, Potential
 
 _LEAPFROG = 6
 _MAX_RUNGS = 32
@@ -34,29 +39,33 @@ class Chains:
 
 
 class _Learned(Potential):
-    """The energy at zero noise. Every periodic coordinate is a rotor that can turn with any other."""
-
-    exponents, capturable, floating = (1.0,), False, False
+    """The energy at zero noise."""
 
     def __init__(self, network: Network) -> None:
-        self._network, self.device = network, network.mean.device
-        self.jumps = Jumps(np.zeros((len(network.angles), 2), np.int32))
+        self.network, self.device = network, network.mean.device
 
     def evaluate(self, x: Tensor, weights: Tensor | None = None) -> tuple[Point, Tensor]:
-        u, score = self._network.energy_and_score(x, x.new_zeros(1), x[:, :0])
+        u, score = self.network.energy_and_score(x, x.new_zeros(1), x[:, :0])
         return Point(x, u.detach()[:, None], x.new_zeros(len(x))), score if weights is None else weights * score
 
-    def moved(self, x: Tensor, jump: Tensor, directions: Tensor) -> Tensor:
-        return x.index_add(1, self._network.angles[jump], torch.atan2(directions[:, 1::2], directions[:, ::2]))
-
     def point(self, x: Tensor) -> Point:
-        return Point(x, self._network.energy(x, x.new_zeros(1), x[:, :0])[:, None], x.new_zeros(len(x)))
+        return Point(x, self.network.energy(x, x.new_zeros(1), x[:, :0])[:, None], x.new_zeros(len(x)))
+
+
+class _Turns(JumpMaker):
+    """Every periodic coordinate is a rotor that can turn with any other."""
+
+    def __init__(self, potential: _Learned) -> None:
+        super().__init__(potential, Jumps(np.zeros((len(potential.network.angles), 2), np.int32)))
+        self._angles = potential.network.angles
+
+    def moved(self, x: Tensor, jump: Tensor, directions: Tensor) -> Tensor:
+        return x.index_add(1, self._angles[jump], torch.atan2(directions[:, 1::2], directions[:, ::2]))
 
 
 def _between(frames: Tensor, periodic: Tensor) -> float:
     features = torch.cat([frames[..., ~periodic], frames[..., periodic].cos(), frames[..., periodic].sin()], dim=2)
-    early, late = (half.mean((0, 1)) for half in features.chunk(2))
-    return float(((features.mean(0).var(0) + (early - late) ** 2) / features.flatten(0, 1).var(0)).max())
+    return disagreement(torch.stack([chain_moments(half.double()) for half in features.chunk(2)]), negligible=0.0).share
 
 
 @torch.no_grad()
@@ -81,15 +90,16 @@ def mcmc(
         rungs = 1 if len(network.angles) else min(1 + math.ceil(-math.log(hottest) * model.dim**0.5 / 1.6), _MAX_RUNGS)
     rungs = arguments.count(rungs, "rungs", 1, _MAX_RUNGS)
     starts = model.draw(rungs * chains, 64, generator)[0].view(rungs, chains, -1)
-    replicas = Replicas(_Learned(network), starts, torch.ones(()), generator)
-    replicas.scales.copy_(hottest ** torch.linspace(0, 1, rungs))
-    replicas.step_sizes.copy_(model.schedule.width * replicas.scales.rsqrt() / 2)
-    sweep, frames = replicas.sweeper(_LEAPFROG), []
+    potential = _Learned(network)
+    exchange = ReplicaExchange(Moves(Leapfrog(potential), _Turns(potential)), starts, torch.ones(()), generator)
+    exchange.scales.copy_(hottest ** torch.linspace(0, 1, rungs))
+    exchange.step_sizes.copy_(model.schedule.width * exchange.scales.rsqrt() / 2)
+    sweep, frames = exchange.sweeper(_LEAPFROG), []
     for index in range(sweeps):
-        replicas.adaptation.fill_(0.2 * max(1 - index / burn_in, 0))
+        exchange.adaptation.fill_(0.2 * max(1 - index / burn_in, 0))
         sweep()
         if index >= burn_in:
-            frames.append(replicas.rung().x.clone())
+            frames.append(exchange.replica().x.clone())
     table = torch.stack(frames)
     between = _between(table, model.reference.periodic)
     kept = table.transpose(0, 1).flatten(0, 1)[torch.linspace(0, chains * len(table) - 1, n).long()]

@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
+from feat.coordinates.whitening import GaussianMap, soft_angles
+from feat.coordinates.zmatrix import ZMatrix
 from feat.errors import InputError
-from feat.learning.maps import GaussianMap, soft_angles
-from feat.molecules.chart import Chart
 
 _VIBRATION = 0.4  # the spread given to a whitened vibration: about that of a torsion within its basin, in radians
 
@@ -50,7 +50,7 @@ class Coordinates(ABC):
         return mine.keys() == theirs.keys() and all(torch.equal(mine[k].cpu(), theirs[k].cpu()) for k in mine)
 
 
-class Plain(Coordinates):
+class PlainCoordinates(Coordinates):
     """The user's own. Periodic ones are angles in radians, and come back between −π and π."""
 
     def __init__(self, periodic: Tensor, like: Tensor) -> None:
@@ -74,63 +74,63 @@ class _Placed(torch.autograd.Function):
     """Internal coordinates to atoms. Its gradient is that of a function that ignores translation and rotation."""
 
     @staticmethod
-    def forward(ctx: torch.autograd.function.FunctionCtx, q: Tensor, chart: Chart) -> Tensor:
-        x = chart.to_cartesian(q.detach())
-        ctx.kept = chart, q.detach().float(), x.clone()  # type: ignore[attr-defined]
+    def forward(ctx: torch.autograd.function.FunctionCtx, q: Tensor, zmatrix: ZMatrix) -> Tensor:
+        x = zmatrix.to_cartesian(q.detach())
+        ctx.kept = zmatrix, q.detach().float(), x.clone()  # type: ignore[attr-defined]
         return x
 
     @staticmethod
     def backward(ctx: torch.autograd.function.FunctionCtx, gradient: Tensor) -> tuple[Tensor, None]:
-        chart, q, x = ctx.kept  # type: ignore[attr-defined]
-        pulled, volume = (chart.score(q, x, g) for g in (gradient.contiguous().clone(), torch.zeros_like(x)))
+        zmatrix, q, x = ctx.kept  # type: ignore[attr-defined]
+        pulled, volume = (zmatrix.score(q, x, g) for g in (gradient.contiguous().clone(), torch.zeros_like(x)))
         return (pulled - volume).double(), None
 
 
 class Internal(Coordinates):
     """A molecule's soft torsions, then its other internal coordinates as the closed-form map whitens them."""
 
-    def __init__(self, chart: Chart, closed_form: GaussianMap) -> None:
-        self.chart, self.map, self.shape = chart, closed_form, (chart.n, 3)
+    def __init__(self, zmatrix: ZMatrix, closed_form: GaussianMap) -> None:
+        self.zmatrix, self.map, self.shape = zmatrix, closed_form, (zmatrix.n, 3)
         self.like = torch.zeros(0, dtype=torch.float32)
-        self.periodic = torch.arange(len(chart.periodic), device=chart.rows.device) < len(closed_form.soft)
+        self.periodic = torch.arange(len(zmatrix.periodic), device=zmatrix.rows.device) < len(closed_form.soft)
 
     @classmethod
-    def fitted(cls, chart: Chart, frames: Tensor) -> "Internal":
-        q = chart.to_internal(frames)
-        return cls(chart, GaussianMap(q, chart.periodic, soft_angles(q, chart.periodic)))
+    def fitted(cls, zmatrix: ZMatrix, frames: Tensor) -> "Internal":
+        q = zmatrix.to_internal(frames)
+        return cls(zmatrix, GaussianMap(q, zmatrix.periodic, soft_angles(q, zmatrix.periodic)))
 
     @classmethod
     def restored(cls, stored: dict[str, Tensor]) -> "Internal":
-        chart = Chart.stored(stored["chart"], len(stored["chart"]))
-        soft = torch.zeros_like(chart.periodic)
+        zmatrix = ZMatrix.stored(stored["chart"], len(stored["chart"]))
+        soft = torch.zeros_like(zmatrix.periodic)
         soft[stored["map.soft"]] = True
         blank = torch.rand(
             4 * len(soft) + 50, len(soft), generator=torch.Generator().manual_seed(0), dtype=torch.float64
         )
-        closed_form = GaussianMap(blank.to(soft.device), chart.periodic, soft)
+        closed_form = GaussianMap(blank.to(soft.device), zmatrix.periodic, soft)
         if not torch.equal(closed_form.stiff, stored["map.stiff"]):
             raise InputError("The stored model's internal coordinates do not fit one another.")
         closed_form.load_state_dict({name: stored[f"map.{name}"] for name in closed_form.state_dict()})
-        return cls(chart, closed_form)
+        return cls(zmatrix, closed_form)
 
     def tensors(self) -> dict[str, Tensor]:
-        return {"chart": self.chart.rows} | self.map.state_dict(prefix="map.")
+        return {"chart": self.zmatrix.rows} | self.map.state_dict(prefix="map.")
 
     def encode(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        angles, white = self.map.encode(self.chart.to_internal(x.to(self.periodic.device)))
+        angles, white = self.map.encode(self.zmatrix.to_internal(x.to(self.periodic.device)))
         y = torch.cat([angles, _VIBRATION * white], dim=1).float()
         return y, y[:, :0]
 
     def internal(self, y: Tensor, given: Tensor) -> tuple[Tensor, Tensor]:
-        """The chart's coordinates q, and ln |dq/dy|."""
+        """The zmatrix's coordinates q, and ln |dq/dy|."""
         angles, white = y.double().split([len(self.map.soft), len(self.map.stiff)], dim=1)
         q, log_det = self.map.decode(angles, white / _VIBRATION)
         return q, log_det - white.shape[1] * math.log(_VIBRATION)
 
     def decode(self, y: Tensor, given: Tensor) -> Tensor:
-        x: Tensor = _Placed.apply(self.internal(y, given)[0], self.chart)
+        x: Tensor = _Placed.apply(self.internal(y, given)[0], self.zmatrix)
         return x.to(self.like)
 
     def log_volume(self, y: Tensor, given: Tensor) -> Tensor:
         q, log_det = self.internal(y, given)
-        return log_det + self.chart.log_jacobian(q)
+        return log_det + self.zmatrix.log_jacobian(q)

@@ -3,7 +3,7 @@
 import logging
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ from feat import arguments
 from feat.core.batches import spread
 from feat.core.paths import walk
 from feat.diffusion import inputs, kernels
-from feat.diffusion.model import Model, together
+from feat.diffusion.score_model import ScoreModel, together
 from feat.errors import InputError
 from feat.estimators import verdict as policy
 from feat.estimators.estimate import Verdict
@@ -20,6 +20,7 @@ from feat.estimators.verdict import judge
 
 log = logging.getLogger(__name__)
 
+Own = TypeVar("Own", bound=ScoreModel)
 METHODS = ("importance", "reference", "ito", "plain", "ode")
 MAX_ODE_DIMENSION = 200
 _CHECKED_POINTS = 128  # samples at which a model's own error is measured
@@ -39,13 +40,15 @@ class Density:
     """How far the model's ln p lies from that of its samples' source, as a root mean square over the samples."""
 
 
-def _path_estimates(model: Model, y: Tensor, given: Tensor, pair: kernels.Pair, generator: torch.Generator) -> Tensor:
+def _path_estimates(
+    model: ScoreModel, y: Tensor, given: Tensor, pair: kernels.Pair, generator: torch.Generator
+) -> Tensor:
     """ln p_N(y_N) + ln Q − ln P along one noising path from each y."""
     end, log_ratio = walk(y, lambda x, tau: model.score(x, tau, given)[:, None], *pair, generator)
     return model.log_prior(end, model.schedule.largest) - log_ratio
 
 
-def _flow(model: Model, y: Tensor, given: Tensor, steps: int) -> Tensor:
+def _flow(model: ScoreModel, y: Tensor, given: Tensor, steps: int) -> Tensor:
     """The probability-flow ODE, dy/dτ² = −s/2 and d ln p/dτ² = div s/2, by Runge-Kutta with the exact divergence."""
     schedule = model.schedule
     levels = schedule.levels(2 * steps, y.device).float()
@@ -69,7 +72,7 @@ def _flow(model: Model, y: Tensor, given: Tensor, steps: int) -> Tensor:
 
 
 @torch.no_grad()
-def _estimated(model: Model, points: Any, method: str, steps: int | None, paths: int, seed: int) -> Density:
+def _estimated(model: ScoreModel, points: Any, method: str, steps: int | None, paths: int, seed: int) -> Density:
     (model,), _ = together([model])
     arguments.choice(method, "method", METHODS)
     x, coordinates = inputs.array(points, "points"), model.coordinates
@@ -103,7 +106,13 @@ def _estimated(model: Model, points: Any, method: str, steps: int | None, paths:
 
 
 def estimate_density(
-    model: Model, points: Any, *, method: str = "importance", steps: int | None = None, paths: int = 32, seed: int = 0
+    model: ScoreModel,
+    points: Any,
+    *,
+    method: str = "importance",
+    steps: int | None = None,
+    paths: int = 32,
+    seed: int = 0,
 ) -> Density:
     """ln p at each of the points, under the model.
 
@@ -120,11 +129,11 @@ def estimate_density(
     return density
 
 
-def _on_few(model: Model, x: Tensor) -> Density:
+def _on_few(model: ScoreModel, x: Tensor) -> Density:
     return _estimated(replace(model, error=0.0), spread(x, _CHECKED_POINTS), "importance", 64, 16, 0)
 
 
-def measured_against_energy(model: Model, x: Tensor, energy: inputs.Function) -> Model:
+def measured_against_energy(model: Own, x: Tensor, energy: inputs.Function) -> Own:
     """The model with its `error`, from the spread of ln p + u over the samples x. That would be constant."""
     density = _on_few(model, x)
     gaps = density.values.double().cpu() + energy(spread(x, _CHECKED_POINTS)).detach().double().cpu()
@@ -132,7 +141,7 @@ def measured_against_energy(model: Model, x: Tensor, energy: inputs.Function) ->
     return replace(model, error=math.hypot(math.sqrt(variance), variance / 2))  # the second term is the mean gap
 
 
-def measured_against_lesser(model: Model, lesser: Model, share: float, x: Tensor) -> Model:
+def measured_against_lesser(model: Own, lesser: Own, share: float, x: Tensor) -> Own:
     """The same from a `lesser` model, which had only a `share` of the samples and the training.
 
     The variance of a fit falls as one over its samples, so the gap between the two has 1/share − 1 times the model's.

@@ -9,11 +9,10 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
-from feat.core.device import default_dtype, resolve_device
-from feat.diffusion.coordinates import Coordinates, Internal, Plain
-from feat.diffusion.model import Model
+from feat.diffusion.coordinates import Coordinates, Internal, PlainCoordinates
 from feat.diffusion.networks import Network, Shape
-from feat.diffusion.reference import Reference, Schedule
+from feat.diffusion.reference import GaussianReference, NoiseSchedule
+from feat.diffusion.score_model import ScoreModel
 from feat.errors import InputError
 from feat.estimators.estimate import finite
 from feat.estimators.verdict import Reason
@@ -23,16 +22,16 @@ FORMAT = 1
 RECORD, TENSORS = "model.json", "model.safetensors"
 
 
-def save(model: Model, folder: Path) -> None:
+def write(model: ScoreModel, folder: Path) -> None:
     if not isinstance(model.base, Network):
         raise InputError("This model holds a wrapped function or a run's transport, and code cannot be saved.")
     if (folder / TENSORS).exists() or (folder / RECORD).exists():
         try:
-            load(folder, "cpu")
+            read(folder, torch.device("cpu"))
         except InputError as error:
             raise InputError(f"{folder} has model files that feat did not write. Save to another folder.") from error
     networks = [model.base, *model.controls]
-    tensors = {f"reference.{field.name}": getattr(model.reference, field.name) for field in fields(Reference)}
+    tensors = {f"reference.{field.name}": getattr(model.reference, field.name) for field in fields(GaussianReference)}
     tensors |= {f"coordinates.{name}": tensor for name, tensor in model.coordinates.tensors().items()}
     for k, network in enumerate(networks):
         tensors |= network.state_dict(prefix=f"network{k}.")
@@ -50,10 +49,7 @@ def save(model: Model, folder: Path) -> None:
     write_atomic(folder / RECORD, json.dumps(record, indent=2) + "\n")
 
 
-@default_dtype(torch.float32)
-def load(folder: str | Path, device: str = "auto") -> Model:
-    """The model that `Model.save` wrote in this folder."""
-    folder, where = Path(folder), resolve_device(device)
+def read(folder: Path, where: torch.device) -> ScoreModel:
     try:
         record, data = json.loads((folder / RECORD).read_bytes()), (folder / TENSORS).read_bytes()
         if record["format"] != FORMAT:
@@ -65,15 +61,17 @@ def load(folder: str | Path, device: str = "auto") -> Model:
         def under(prefix: str) -> dict[str, torch.Tensor]:
             return {name.removeprefix(prefix): t.to(where) for name, t in tensors.items() if name.startswith(prefix)}
 
-        reference, stored = Reference(**under("reference.")), under("coordinates.")
+        reference, stored = GaussianReference(**under("reference.")), under("coordinates.")
         like = torch.zeros(0, dtype=torch.float64 if record["float64"] else torch.float32)
-        coordinates: Coordinates = Internal.restored(stored) if "chart" in stored else Plain(stored["periodic"], like)
+        coordinates: Coordinates = (
+            Internal.restored(stored) if "chart" in stored else PlainCoordinates(stored["periodic"], like)
+        )
         networks = [Network(Shape(**shape), reference, 0, torch.Generator()) for shape in record["networks"]]
         for k, network in enumerate(networks):
             network.requires_grad_(False).load_state_dict(under(f"network{k}."))
         doubts = tuple(Reason(**doubt) for doubt in record["doubts"])
-        schedule, error = Schedule(**record["schedule"]), record.get("error")
-        model = Model(networks[0], coordinates, reference, schedule, doubts, True, tuple(networks[1:]))
+        schedule, error = NoiseSchedule(**record["schedule"]), record.get("error")
+        model = ScoreModel(networks[0], coordinates, reference, schedule, doubts, True, tuple(networks[1:]))
         return replace(model, error=math.nan if error is None else float(error))
     except InputError:
         raise

@@ -18,11 +18,12 @@ from feat import arguments
 from feat.core.batches import draw
 from feat.core.device import default_dtype
 from feat.diffusion import inputs
-from feat.diffusion.model import Model, together
+from feat.diffusion.model import Model
 from feat.diffusion.networks import Network, Shape
-from feat.diffusion.reference import Reference
+from feat.diffusion.reference import GaussianReference
 from feat.diffusion.rewards import Reward
-from feat.diffusion.training import CALIBRATION, Runner, clocked
+from feat.diffusion.score_model import together
+from feat.diffusion.training import CALIBRATION, Runner, runner, unsaved
 from feat.errors import InputError
 from feat.estimators import verdict as policy
 from feat.estimators.exponential import exponential_average
@@ -120,9 +121,9 @@ def tuned(model: Model, function: inputs.Function, steps: int, adjoint: float, s
     generator.manual_seed(inputs.seeded(seed, "check", model.device).initial_seed())
     (y, *_), fixed, works = task.paths(CALIBRATION)
     divergence = float(works.mean()) - exponential_average(works.cpu().numpy()).delta_f
-    doubts = policy.hurried_reasons(task.hurried) + policy.tuning_reasons(divergence)
+    doubts = policy.short_training_reasons(task.shortened) + policy.tuning_reasons(divergence)
     doubts += policy.support_reasons(float(model.outside(y).double().mean()))
-    fitted = Reference.gaussian(y, model.reference.periodic)
+    fitted = GaussianReference.gaussian(y, model.reference.periodic)
     reference = replace(fitted, low=model.reference.low, high=model.reference.high)
     result = replace(
         model, controls=(*model.controls, control), reference=reference, doubts=model.doubts + policy.warned(doubts)
@@ -144,4 +145,6 @@ def finetune(
     `adjoint` is the share of the steps that use adjoint matching, which needs the reward's gradient. The rest reweight
     by the path ratio. The new model's `doubts` say if it has not reached its target.
     """
-    return tuned(together([model])[0][0], reward, steps, adjoint, seed, clocked(max_minutes, seed))
+    return tuned(
+        together([model])[0][0], reward, steps, adjoint, seed, runner(unsaved(max_minutes, seed), "training", 0.95)
+    )

@@ -10,6 +10,7 @@ from torch import Tensor
 from feat import arguments
 from feat.core.task import derive_seed
 from feat.errors import InputError
+from feat.potentials.checks import called, require_defined
 
 MAX_DIMENSION = 2000
 MAX_NUMBERS = 50_000_000  # in one batch of points
@@ -37,25 +38,8 @@ def array(values: Any, name: str) -> Tensor:
     return x if x.dtype == torch.float64 else x.float()
 
 
-def called(function: Function, x: Tensor, name: str, forbidden: float) -> Tensor:
+def values_of(function: Function, x: Tensor, name: str, forbidden: float) -> Tensor:
     """One number for each row of x. None may be NaN, or the `forbidden` infinity, which is an infinite weight."""
-    try:
-        values = function(x)
-        values = values if isinstance(values, Tensor) else torch.as_tensor(values)
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"The {name} fails on a {x.dtype} batch of shape {tuple(x.shape)}: {error!r}") from error
-    if values.shape != (len(x),):
-        raise InputError(
-            f"The {name} must return one number for each row: for a batch of shape {tuple(x.shape)} that is shape "
-            f"({len(x)},), but it returned shape {tuple(values.shape)}."
-        )
-    values = values.double()
-    if bool((bad := values.isnan() | (values == forbidden)).any()):
-        where = [round(v, 4) for v in x[bad.to(x.device)][0].flatten()[:8].tolist()]
-        raise InputError(
-            f"The {name} is {float(values.detach()[bad][0])} at {where}. Make it return {-forbidden} wherever the "
-            "target has no weight."
-        )
+    values = called(lambda x: torch.as_tensor(function(x)), x, f"The {name}").double()
+    require_defined(values, x, f"The {name}", forbidden)
     return values

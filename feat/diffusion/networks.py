@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from feat import arguments
-from feat.diffusion.reference import TOP, Reference, Schedule
+from feat.diffusion.reference import TOP, GaussianReference, NoiseSchedule
 from feat.learning.networks import FieldNetwork
 
 _ORDERS = 4  # of an angle's Fourier features
@@ -49,9 +49,9 @@ class Network(nn.Module):
     The learned part is bounded far from the data and fades above `largest`, so the model is valid everywhere.
     """
 
-    def __init__(self, shape: Shape, reference: Reference, given: int, generator: torch.Generator) -> None:
+    def __init__(self, shape: Shape, reference: GaussianReference, given: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.shape, self.schedule = shape, Schedule(0.0, shape.largest, shape.resolution)
+        self.shape, self.schedule = shape, NoiseSchedule(0.0, shape.largest, shape.resolution)
         periodic = reference.periodic
         reach = (
             torch.maximum(reference.high - reference.mean, reference.mean - reference.low) / reference.variance.sqrt()

@@ -17,7 +17,7 @@ TOP_ANGLE = 4.0  # radians of noise, which leave any angle uniform to one part i
 
 
 @dataclass(frozen=True)
-class Schedule:
+class NoiseSchedule:
     """Noise from `smallest` to `largest`, evenly spaced in ln(width² + τ²), where `width` is the finest feature's.
 
     A `fixed` schedule belongs to a model that is not valid outside it.
@@ -43,7 +43,7 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Reference:
+class GaussianReference:
     """N(mean, variance + τ²), uniform in the periodic coordinates, and how much steeper the model is at each level.
 
     By Stein's identity, a coordinate's mean curvature of −ln p_τ is the Gaussian's, plus the mean square of the
@@ -59,7 +59,7 @@ class Reference:
     excess: Tensor
 
     @classmethod
-    def gaussian(cls, y: Tensor, periodic: Tensor) -> "Reference":
+    def gaussian(cls, y: Tensor, periodic: Tensor) -> "GaussianReference":
         """Fitted to the samples y, with no excess."""
         y = y.double()
         mean, variance = torch.where(periodic, 0, y.mean(0)), torch.where(periodic, 1, y.var(0))
@@ -79,8 +79,8 @@ class Reference:
         return self.precision(tau[:, None]) + excess * (tau <= self.levels[-1] * 1.001)[:, None]
 
     def measured(
-        self, score: Callable[[Tensor, Tensor], Tensor], y: Tensor, schedule: Schedule, generator: torch.Generator
-    ) -> tuple["Reference", float]:
+        self, score: Callable[[Tensor, Tensor], Tensor], y: Tensor, schedule: NoiseSchedule, generator: torch.Generator
+    ) -> tuple["GaussianReference", float]:
         """With the excess of `score` on the samples y; and the width of the model's finest feature."""
         levels, excess, width = schedule.levels(_LEVELS, y.device), [], math.inf
         for tau in levels:
@@ -90,7 +90,7 @@ class Reference:
             if tau == levels[0]:
                 width = 0.7 / max(widest(own), 1e-30)
         fields = self.mean, self.variance, self.periodic, self.low, self.high
-        return Reference(*fields, levels, torch.stack(excess)), min(width, schedule.largest / TOP)
+        return GaussianReference(*fields, levels, torch.stack(excess)), min(width, schedule.largest / TOP)
 
 
 def widest(rows: Tensor) -> float:

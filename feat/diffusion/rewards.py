@@ -30,7 +30,7 @@ class Reward:
 
     def __call__(self, y: Tensor, given: Tensor) -> Tensor:
         x = self._model.coordinates.decode(y, given)
-        return inputs.called(self._function, x, "reward", math.inf).to(y.device)
+        return inputs.values_of(self._function, x, "reward", math.inf).to(y.device)
 
     def softened(self, y: Tensor, given: Tensor) -> Tensor:
         """With a finite penalty in place of −inf: a guess that is forbidden may yet end where it is allowed."""

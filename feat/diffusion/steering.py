@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 
 from feat import arguments
-from feat.core.resampling import systematic
+from feat.core.smc import systematic
 from feat.diffusion import inputs
-from feat.diffusion.model import STEPS, Model, together
+from feat.diffusion.correctors import Corrector, Steering, Swarm
+from feat.diffusion.model import Model
 from feat.diffusion.rewards import Reward
-from feat.diffusion.smc import Corrector, Steering, Swarm
+from feat.diffusion.score_model import STEPS, together
 from feat.errors import InputError
 from feat.estimators import verdict as policy
 from feat.estimators.estimate import Verdict
@@ -146,7 +147,7 @@ def steer(
         log_weights = (log_weights + (tilt(swarm.y, swarm.given) if tilt else 0)).masked_fill(lost, -math.inf)
     result = _outcome(steering, swarm, x, log_weights, history, resamplings)
     if energies:
-        true = [log_volume - inputs.called(u, x, "energy", -math.inf).to(log_volume) for u in energies]
+        true = [log_volume - inputs.values_of(u, x, "energy", -math.inf).to(log_volume) for u in energies]
         correction = (steering.summed(true) - swarm.log_models).nan_to_num(-math.inf, -math.inf, -math.inf)
         result = replace(
             _outcome(steering, swarm, x, log_weights + correction, history, resamplings), uncorrected=result

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from feat import arguments
 from feat.diffusion import inputs, kernels
-from feat.diffusion.model import STEPS, Model, together
+from feat.diffusion.model import Model
 from feat.diffusion.reference import draw_normal
+from feat.diffusion.score_model import STEPS, together
 from feat.errors import InputError
 from feat.estimators import verdict as policy
 from feat.estimators.estimate import Verdict

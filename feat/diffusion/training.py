@@ -1,7 +1,6 @@
 """Training a model from samples: score matching, with any known forces, and the path-ratio regulariser."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,21 +9,23 @@ import torch
 from torch import Tensor
 
 from feat import arguments
+from feat.coordinates.spaces import FunctionSpace
 from feat.core.batches import draw, in_batches, spread, tamed
+from feat.core.budget import Budget
 from feat.core.device import default_dtype, resolve_device
-from feat.core.task import Task, derive_seed
+from feat.core.stages import Stages
+from feat.core.task import Task
 from feat.diffusion import inputs
-from feat.diffusion.coordinates import Coordinates, Plain
+from feat.diffusion.coordinates import Coordinates, PlainCoordinates
 from feat.diffusion.density import measured_against_energy, measured_against_lesser
 from feat.diffusion.model import Model
 from feat.diffusion.networks import Network, Shape
-from feat.diffusion.reference import TOP, TOP_ANGLE, Reference, widest
+from feat.diffusion.reference import TOP, TOP_ANGLE, GaussianReference, widest
 from feat.errors import InputError
 from feat.estimators import verdict as policy
 from feat.learning.training import Training
-from feat.states.contract import check_energy
-from feat.states.space import FunctionSpace
-from feat.states.state import MIN_SAMPLES
+from feat.potentials.checks import check_energy
+from feat.states.functions import MIN_SAMPLES
 
 REGULARISER = 0.04
 CALIBRATION = 4096  # samples
@@ -40,16 +41,13 @@ Runner = Callable[[Task], object]
 """Brings a task to its end."""
 
 
-def clocked(max_minutes: float, seed: int) -> Runner:
-    """A runner that hurries its task to end within `max_minutes` from now."""
-    began, allowed = time.monotonic(), 0.95 * 60 * arguments.positive(max_minutes, "max_minutes")
+def runner(stages: Stages, key: str, share: float) -> Runner:
+    return lambda task: stages.complete(key, key, task, share)
 
-    def run(task: Task) -> None:
-        while task.done < task.slices:
-            task.advance(derive_seed(seed, "training"))
-            task.hurry((time.monotonic() - began) / allowed)
 
-    return run
+def unsaved(max_minutes: float, seed: int) -> Stages:
+    """For a model that is trained outside any run folder."""
+    return Stages("model", seed, Budget.of(arguments.positive(max_minutes, "max_minutes")))
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,7 @@ class Settings:
             arguments.count(self.steps, "steps", 40, 10**7)
 
 
-def _resolution(y: Tensor, reference: Reference) -> float:
+def _resolution(y: Tensor, reference: GaussianReference) -> float:
     """About the finest feature that the samples show: the thinnest side of a small neighbourhood.
 
     Each neighbourhood doubles for as long as it grows as it would in an even density, which has no feature to learn.
@@ -160,7 +158,7 @@ def _loss(
 
 
 def _shape(y: Tensor, periodic: Tensor, settings: Settings) -> Shape:
-    reference, dim = Reference.gaussian(y, periodic), y.shape[1]
+    reference, dim = GaussianReference.gaussian(y, periodic), y.shape[1]
     resolution = _resolution(y, reference) if settings.resolution is None else settings.resolution
     width = (128 if dim <= 30 else 256) if settings.width is None else settings.width
     if arguments.number(resolution, "resolution", 0) <= 2e-6 * float(y.abs().max()):
@@ -188,13 +186,13 @@ def fit(
     generator, shape = inputs.seeded(seed, "fit", y.device), _shape(y, coordinates.periodic, settings)
     steps = (settings.steps or min(max(_EPOCHS * len(y) // (_BATCH // 2), 240), 8000)) // every
     y, weight = y[::every], REGULARISER if settings.regulariser is None else settings.regulariser
-    reference = Reference.gaussian(y, coordinates.periodic)
+    reference = GaussianReference.gaussian(y, coordinates.periodic)
     network = Network(shape, reference, 0, inputs.seeded(seed, "weights", torch.device("cpu")))
     loss = _loss(network, y, scores, weight * (settings.kind == "energy"), generator)
     task = Training(network, loss, steps, _RATE, generator)
     run(task)
     network.requires_grad_(False)
-    doubts = policy.warned(policy.hurried_reasons(task.hurried and every == 1))
+    doubts = policy.warned(policy.short_training_reasons(task.shortened and every == 1))
     model = Model(network, coordinates, reference, network.schedule, doubts, error=math.nan)
     few = spread(y, min(CALIBRATION, _CALIBRATED_NUMBERS // y.shape[1]))
     return model.calibrated(few, few[:, :0], inputs.seeded(seed, "calibration", y.device))
@@ -239,7 +237,10 @@ def train(
         steps, width, depth: of the training and the network.
         resolution: the finest feature to learn, in the samples' units.
     """
-    run, settings = clocked(max_minutes, seed), Settings(kind, regulariser, steps, width, depth, resolution)
+    run, settings = (
+        runner(unsaved(max_minutes, seed), "training", 0.95),
+        Settings(kind, regulariser, steps, width, depth, resolution),
+    )
     x, where = checked_samples(samples), resolve_device(device)
     angles = torch.zeros(x.shape[1], dtype=torch.bool, device=where)
     angles[[arguments.count(column, "A periodic column", 0, x.shape[1] - 1) for column in periodic]] = True
@@ -247,7 +248,7 @@ def train(
     if energy is not None:
         check_energy(energy, spread(x, 32))
         scores = tamed(in_batches(FunctionSpace(energy, x, where).score, x.to(where)))
-    coordinates = Plain(angles, x)
+    coordinates = PlainCoordinates(angles, x)
     y = coordinates.encode(x)[0]
     model = fit(y, scores, coordinates, settings, seed, run)
     if energy is not None:

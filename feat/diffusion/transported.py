@@ -9,14 +9,14 @@ import math
 import torch
 from torch import Tensor
 
+from feat.coordinates.spaces import MolecularSpace
 from feat.core.batches import spread
 from feat.diffusion import inputs
 from feat.diffusion.coordinates import Coordinates
 from feat.diffusion.model import Model
-from feat.diffusion.reference import Reference, Schedule
+from feat.diffusion.reference import GaussianReference, NoiseSchedule
 from feat.diffusion.training import largest_noise
-from feat.states.space import MolecularSpace
-from feat.transport.one_sided import OneSidedTransport
+from feat.learning.one_sided import OneSidedTransport
 
 
 class _Mapped(Coordinates):
@@ -33,11 +33,11 @@ class _Mapped(Coordinates):
 
     def decode(self, y: Tensor, given: Tensor) -> Tensor:
         q, space = self._transport.map.decode(given, y.detach().double())[0], self._transport.space
-        return (space.chart.to_cartesian(q) if isinstance(space, MolecularSpace) else q).to(self.like)
+        return (space.zmatrix.to_cartesian(q) if isinstance(space, MolecularSpace) else q).to(self.like)
 
     def log_volume(self, y: Tensor, given: Tensor) -> Tensor:
         (q, log_det), space = self._transport.map.decode(given, y.double()), self._transport.space
-        return log_det + space.chart.log_jacobian(q) if isinstance(space, MolecularSpace) else log_det
+        return log_det + space.zmatrix.log_jacobian(q) if isinstance(space, MolecularSpace) else log_det
 
     def draw_given(self, n: int, generator: torch.Generator) -> Tensor:
         return self._transport.torsions.sample(n, generator)[0]
@@ -57,6 +57,8 @@ def as_model(transport: OneSidedTransport, x: Tensor, like: Tensor) -> Model:
 
     coordinates = _Mapped(transport, like)
     y, given = coordinates.encode(x)
-    schedule = Schedule(0.0, largest_noise(y, coordinates.periodic), 0.1)
-    model = Model(score, coordinates, Reference.gaussian(y, coordinates.periodic), schedule, differentiable=False)
+    schedule = NoiseSchedule(0.0, largest_noise(y, coordinates.periodic), 0.1)
+    model = Model(
+        score, coordinates, GaussianReference.gaussian(y, coordinates.periodic), schedule, differentiable=False
+    )
     return model.calibrated(spread(y, 2048), spread(given, 2048), inputs.seeded(0, "transport", y.device))

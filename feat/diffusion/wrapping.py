@@ -12,9 +12,9 @@ from feat import arguments
 from feat.core.batches import spread
 from feat.core.device import resolve_device
 from feat.diffusion import inputs
-from feat.diffusion.coordinates import Plain
+from feat.diffusion.coordinates import PlainCoordinates
 from feat.diffusion.model import Model
-from feat.diffusion.reference import Reference, Schedule
+from feat.diffusion.reference import GaussianReference, NoiseSchedule
 from feat.diffusion.training import CALIBRATION, checked_samples
 from feat.errors import InputError
 
@@ -114,21 +114,21 @@ def wrap(
     smallest, largest = np.exp(score.log_levels[[0, -1]]).tolist()
     periodic, generator = torch.zeros(dim, dtype=torch.bool, device=where), inputs.seeded(0, "wrap", where)
     coordinates, schedule = (
-        Plain(periodic, torch.zeros(0, dtype=dtype, device=where)),
-        Schedule(smallest, largest, 0, True),
+        PlainCoordinates(periodic, torch.zeros(0, dtype=dtype, device=where)),
+        NoiseSchedule(smallest, largest, 0, True),
     )
     if samples is None:  # at the largest noise the denoiser gives the mean; the first draw assumes nothing else
         z = largest * torch.randn(_PILOT // 2, dim, generator=generator, device=where, dtype=torch.float32)
         z = torch.cat([z, -z])
         guesses = z + largest**2 * score(z, z.new_tensor([largest]), z[:, :0])
-        blind = replace(Reference.gaussian(guesses, periodic), variance=z.new_zeros(dim).double())
+        blind = replace(GaussianReference.gaussian(guesses, periodic), variance=z.new_zeros(dim).double())
         rough = Model(score, coordinates, blind, schedule)
         y = rough.draw(_PILOT, 256, generator)[0]
     else:
         y = spread(checked_samples(samples), CALIBRATION).to(where, torch.float32)
         if y.shape[1] != dim:
             raise InputError(f"The samples have {y.shape[1]} columns, and dim is {dim}.")
-    reference = Reference.gaussian(y, periodic)
+    reference = GaussianReference.gaussian(y, periodic)
     if (widest := float(reference.variance.max().sqrt())) * _LEAST_TOP > largest:
         raise InputError(
             f"The largest noise, {largest:.3g}, does not hide samples that spread over {widest:.3g}. Widen `times`, "

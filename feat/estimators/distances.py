@@ -46,12 +46,17 @@ def pair_distances(frames: Array) -> Array:
     return np.concatenate([np.linalg.norm(block[:, first] - block[:, second], axis=2) for block in blocks])
 
 
-def aligned(frames: Array, onto: Array) -> Array:
-    """Frames (n, atoms, 3), centred and turned to lie closest to one structure (Kabsch)."""
-    frames = frames - frames.mean(1, keepdims=True)
-    left, _, right = np.linalg.svd(frames.swapaxes(1, 2) @ (onto - onto.mean(0)))
+def best_rotation(x: Array, onto: Array) -> Array:
+    """For centred points (n, atoms, D), the rotations R, never mirror images, that bring x R closest (Kabsch)."""
+    left, _, right = np.linalg.svd(x.swapaxes(1, 2) @ onto)
     left[:, :, -1] *= np.sign(np.linalg.det(left @ right))[:, None]
-    return np.asarray(frames @ left @ right)
+    return np.asarray(left @ right)
+
+
+def aligned(frames: Array, onto: Array) -> Array:
+    """Frames (n, atoms, 3), centred and turned to lie closest to one structure."""
+    frames = frames - frames.mean(1, keepdims=True)
+    return np.asarray(frames @ best_rotation(frames, onto - onto.mean(0)))
 
 
 def _numbers(values: Any) -> Array:

@@ -108,7 +108,7 @@ def analyze_ladder(ladder: Ladder, start: str, end: str) -> tuple[Leg, Array, Ar
     f, errors, overlaps = ladder.solve(guess)
     # With many pairs, one will now and then fail a test by chance, so only what is decisive counts.
     reasons = [
-        policy.Reason(pair.verdict, f"Between rungs {k} and {k + 1}: {text}")
+        policy.Reason(pair.verdict, f"Between replicas {k} and {k + 1}: {text}")
         for k, pair in enumerate(pairs)
         if pair.verdict == "unreliable" or policy.fits(pair.crooks_p_value or 0.0)
         for text in pair.reasons

@@ -196,17 +196,17 @@ def sampling_reasons(disagreement: float, torsion: str, overlap: float | None = 
 
 
 def ladder_reasons(samples_per_chain: float) -> list[Reason]:
-    """Judge MBAR's slowest rung. Chains that stay as they began there share a bias that their spread cannot show."""
+    """Judge MBAR's slowest replica. Chains that stay as they began there share a bias that their spread cannot show."""
     if (verdict := SAMPLES_PER_CHAIN.grade(samples_per_chain)) == "reliable":
         return []
     text = (
-        f"Sampling has not converged: on one rung, a chain is worth only {samples_per_chain:.1f} independent samples, "
+        f"Sampling has not converged: at one λ, a chain is worth only {samples_per_chain:.1f} independent samples, "
         f"and {SAMPLES_PER_CHAIN.trust:g} are needed. Raise max_minutes, or use method=transport."
     )
     return [Reason(verdict, text)]
 
 
-def rushed_reason() -> Reason:
+def short_search_reason() -> Reason:
     return Reason(
         "marginal",
         "Sampling has not converged: max_minutes cut short the search for conformers, so the chains may all have "
@@ -425,9 +425,9 @@ def gap_reasons(gaps: Array) -> list[Reason]:
     return [Reason("unreliable" if share > 0.5 else "marginal", text)]
 
 
-def hurried_reasons(hurried: bool) -> list[Reason]:
+def short_training_reasons(shortened: bool) -> list[Reason]:
     text = "max_minutes cut the training short, so the model may be poor and its seed will not repeat. Give it longer."
-    return [Reason("marginal", text)] if hurried else []
+    return [Reason("marginal", text)] if shortened else []
 
 
 def guess_reasons(outside: float) -> list[Reason]:

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
+from feat.coordinates.symmetry import Lattice
 from feat.learning.layers import Linear, TimeFeatures
-from feat.states.symmetry import Lattice
 
 
 class LatticeNetwork(nn.Module):

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
+from feat.coordinates.symmetry import Lattice, Particles, Symmetry
 from feat.learning.lattices import LatticeNetwork
 from feat.learning.layers import Linear, TimeFeatures
 from feat.learning.particles import ParticleNetwork
-from feat.states.symmetry import Lattice, Particles, Symmetry
 
 
 class FieldNetwork(nn.Module):

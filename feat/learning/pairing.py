@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from feat.coordinates.symmetry import Particles, Symmetry
+from feat.estimators.distances import best_rotation
 from feat.learning.interpolants import End
-from feat.states.symmetry import Particles, Symmetry
 
 _MINIBATCH = 256
 _ALIGNMENTS = 3  # rounds of relabelling and rotating
@@ -24,9 +25,8 @@ def aligned(onto: Tensor, x: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
     for _ in range(_ALIGNMENTS):
         order = _matches(onto, x)[:, :, None]
         x, vectors = x.take_along_dim(order, 1), vectors.take_along_dim(order, 1)
-        left, _, right = torch.linalg.svd(x.mT @ onto)
-        left[:, :, -1] *= (left @ right).det().sign()[:, None]  # never a mirror image
-        x, vectors = x @ left @ right, vectors @ left @ right
+        turn = torch.as_tensor(best_rotation(x.cpu().numpy(), onto.cpu().numpy())).to(x)
+        x, vectors = x @ turn, vectors @ turn
     return x, vectors
 
 

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import hardswish, pad, silu
 
+from feat.coordinates.symmetry import Particles
 from feat.learning.layers import Linear, TimeFeatures
-from feat.states.symmetry import Particles
 
 _NEIGHBOURS = 14
 _EDGE = 16  # channels of a message

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from feat.core.paths import Fields, GaussianKernels
+from feat.core.schedules import even_steps
 from feat.learning.interpolants import OneSided
 
 _PROBES = 20  # times at which the trained field is examined
@@ -43,7 +44,7 @@ class Widths(nn.Module):
         return 1 - ((1 - clock) * k.asinh()).sinh() / k
 
 
-class Survey(NamedTuple):
+class FieldFit(NamedTuple):
     """A trained field at K times. Its mean slopes give the σ² that each step's kernels assume. What is left of its
     Jacobian adds noise to the work: `rates` is its size, and N steps that share it evenly add 2 · length² / N."""
 
@@ -53,7 +54,7 @@ class Survey(NamedTuple):
 
     @staticmethod
     @torch.no_grad()
-    def of(field: Fields, y: Tensor, widths: Widths, pooled: bool, generator: torch.Generator) -> "Survey":
+    def of(field: Fields, y: Tensor, widths: Widths, pooled: bool, generator: torch.Generator) -> "FieldFit":
         """`y`: samples (n, d). If all coordinates are alike by symmetry, their slopes are `pooled`."""
         edges = widths.time(torch.linspace(0, 1, 2 * _PROBES + 1, device=y.device))
         squares, rates = [], []
@@ -67,7 +68,7 @@ class Survey(NamedTuple):
             rates.append(span * math.pi / 2 * a[0] * (response - slopes * signs).square().sum(1).mean().sqrt())
             variance = 1 / (1 - b * slopes).clamp(min=0.5)
             squares.append(((variance - a**2) / b**2).clamp(max=1.5).maximum(widths.squares / 4))
-        return Survey(widths, torch.stack(squares).double().cpu(), torch.stack(rates).double().cpu())
+        return FieldFit(widths, torch.stack(squares).double().cpu(), torch.stack(rates).double().cpu())
 
     @property
     def length(self) -> float:
@@ -75,8 +76,7 @@ class Survey(NamedTuple):
 
     def kernels(self, steps: int, mixing: float) -> tuple[GaussianKernels, GaussianKernels]:
         """Forward and backward, on a grid whose steps all add the same noise."""
-        covered = np.cumsum([0.0, *(self.rates + 0.15 * self.length + 1e-9)])
-        clock = np.interp(np.linspace(0, covered[-1], steps + 1), covered, np.linspace(0, 1, _PROBES + 1))
+        clock = even_steps(self.rates, np.linspace(0, 1, steps + 1), floor=0.15)
         place = torch.as_tensor((clock[1:] + clock[:-1]) / 2 * _PROBES - 0.5).clamp(0, _PROBES - 1)
         low = place.long().clamp(max=_PROBES - 2)
         squares = torch.lerp(self.squares[low], self.squares[low + 1], (place - low)[:, None])

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from feat.learning.circles import KNOTS, SPACING, harmonics, marginals
+from feat.coordinates.circles import KNOTS, SPACING, harmonics, marginals
 from feat.learning.layers import Linear
 
 _INPUT_ORDERS, _OUTPUT_ORDERS = 3, 6

@@ -35,7 +35,6 @@ class Training(Task):
         self._losses = torch.zeros(self.slices * STEPS_PER_SLICE, device=device)
         self._rate, self._norm = torch.zeros((), device=device), torch.zeros((), device=device)
         self._pair = Replayed(self._two_steps, generator, capturable)
-        self._pace = 0.0
 
     @property
     def losses(self) -> Tensor:
@@ -46,11 +45,10 @@ class Training(Task):
         optimiser = {f"optimiser.{name}": tensor for name, tensor in self._optimiser.tensors().items()}
         return self._parameters | optimiser | {"losses": self.losses, "norm": self._norm}
 
-    def hurry(self, used: float) -> None:
-        """Follow the clock once it runs ahead of the steps, so that the rate still falls to zero in time."""
-        super().hurry(used)
-        self._pace = min(used, 1.0) if used > 1 - _DECAY else 0.0
-        self.hurried |= self.done < self.slices * self._pace
+    @property
+    def pace(self) -> float:
+        """The least progress that the clock demands, so that the rate still falls to zero in time."""
+        return min(self.time_used, 1.0) if self.time_used > 1 - _DECAY else 0.0
 
     def _two_steps(self) -> Tensor:
         losses = []
@@ -65,8 +63,9 @@ class Training(Task):
         return torch.stack(losses)
 
     def work(self, index: int) -> None:
+        self.shortened |= index < self.slices * self.pace
         for step in range(index * STEPS_PER_SLICE, (index + 1) * STEPS_PER_SLICE, 2):
-            progress = max(step / (self.slices * STEPS_PER_SLICE), self._pace)
+            progress = max(step / (self.slices * STEPS_PER_SLICE), self.pace)
             self._rate.fill_(self._peak * min((step + 1) / _WARM_UP, 1, (1 - progress) / _DECAY))
             with torch.enable_grad():
                 self._losses[step : step + 2] = self._pair()

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feat.molecules.graph import Window
+from feat.molecules.graph import Restraint
 
 _STEPS = 160  # of descent. In the first half a fourth dimension lets atoms pass one another.
 _RATE, _MOMENTUM = 0.08, 0.85
@@ -39,9 +39,11 @@ def _volumes(x: Tensor, corners: Tensor) -> tuple[Tensor, Tensor]:
     return (edges[:, :, 0] * faces[:, :, 0]).sum(-1), torch.cat([faces, -faces.sum(2, keepdim=True)], dim=2)
 
 
-def embedded(graph: nx.Graph, positions: np.ndarray, configuration: Sequence[Window], count: int, seed: int) -> Tensor:
+def embedded(
+    graph: nx.Graph, positions: np.ndarray, configuration: Sequence[Restraint], count: int, seed: int
+) -> Tensor:
     """Rough structures (count, atoms, 3) in nm. Some will be tangled or have an inverted centre."""
-    held = [window.atoms for window in configuration]
+    held = [restraint.atoms for restraint in configuration]
     held += [four for atom in graph if graph.degree[atom] > 4 for four in combinations(graph[atom], 4)]
     (least, greatest, weights), corners = _bounds(graph, positions, held), torch.tensor(held).long().view(-1, 4)
     wanted, slopes = _volumes(torch.tensor(positions, dtype=torch.float32)[None], corners)

@@ -18,7 +18,7 @@ _LARGE = 60  # atoms
 
 
 @dataclass(frozen=True)
-class Window:
+class Restraint:
     """What lies within `half_width` of `middle`: of a torsion in radians, or of two atoms' distance in nm."""
 
     atoms: tuple[int, ...]
@@ -41,29 +41,31 @@ def keeps_handedness(graph: nx.Graph, atom: int) -> bool:
     return graph.degree[atom] > 3 or (graph.degree[atom] == 3 and graph.nodes[atom]["symbol"] in _STABLE_PYRAMIDS)
 
 
-def configuration(graph: nx.Graph, positions: np.ndarray) -> list[Window]:
+def configuration(graph: nx.Graph, positions: np.ndarray) -> list[Restraint]:
     """Windows that hold each stereocentre and each double bond in the configuration that `positions` has."""
     x = torch.as_tensor(positions)[None]
 
     def angle(atoms: tuple[int, ...]) -> float:
         return float(dihedrals(x, torch.tensor([atoms])))
 
-    windows = []
+    restraints = []
     for centre, symbol in graph.nodes(data="symbol"):
         corners = tuple(graph[centre])
         if len(corners) == 3 and symbol in _STABLE_PYRAMIDS:
             corners = (*corners, centre)
         # The corners' dihedral has the sign of their tetrahedron's volume. A square-planar metal has none to keep.
         if len(corners) == 4 and (symbol in _TETRAHEDRAL or abs(math.sin(angle(corners))) > 0.2):
-            windows.append(Window(corners, math.copysign(math.pi / 2, angle(corners)), math.pi / 2))
+            restraints.append(Restraint(corners, math.copysign(math.pi / 2, angle(corners)), math.pi / 2))
     doubles = nx.Graph((i, j) for i, j, double in graph.edges(data="double") if double)
     for run in nx.connected_components(doubles):  # one double bond, or several in a line
         ends = sorted(atom for atom in run if not straight(graph, positions, atom))
         if len(ends) == 2 and all(set(graph[end]) - run for end in ends):
             atoms = (min(set(graph[ends[0]]) - run), *ends, min(set(graph[ends[1]]) - run))
             twist = len(run) % 2 * math.pi / 2  # an allene's ends stand at right angles
-            windows.append(Window(atoms, twist if math.cos(angle(atoms) - twist) > 0 else twist + math.pi, math.pi / 2))
-    return windows
+            restraints.append(
+                Restraint(atoms, twist if math.cos(angle(atoms) - twist) > 0 else twist + math.pi, math.pi / 2)
+            )
+    return restraints
 
 
 def rotors(graph: nx.Graph) -> np.ndarray:
@@ -80,15 +82,15 @@ def rotors(graph: nx.Graph) -> np.ndarray:
     return np.array(rows, dtype=np.int32).reshape(len(rows), 2 + len(graph))
 
 
-def _held(rows: np.ndarray, region: Sequence[Window]) -> np.ndarray:
-    """Which rotors a window keeps to half a circle or less."""
+def _held(rows: np.ndarray, region: Sequence[Restraint]) -> np.ndarray:
+    """Which rotors a restraint keeps to half a circle or less."""
     held = {frozenset(w.atoms[1:3]) for w in region if len(w.atoms) == 4 and w.half_width < math.pi / 2 + 1e-6}
     return np.array([frozenset(row[:2]) in held for row in rows.tolist()], dtype=bool)
 
 
-def confined(graph: nx.Graph, region: Sequence[Window]) -> bool:
+def confined(graph: nx.Graph, region: Sequence[Restraint]) -> bool:
     """Whether the region holds a large molecule in one conformer: every rotor larger than a methyl group has a narrow
-    window, and no ring that can pucker has more than five atoms."""
+    restraint, and no ring that can pucker has more than five atoms."""
     rows = rotors(graph)
     large = _held(rows, region)[rows[:, 2:].sum(axis=1) > 3]
     if len(graph) <= _LARGE or not len(large) or not large.all():
@@ -96,7 +98,7 @@ def confined(graph: nx.Graph, region: Sequence[Window]) -> bool:
     return all(len(set().union(*system)) <= 5 for system in puckering_rings(graph))
 
 
-def free_rotors(graph: nx.Graph, region: Sequence[Window]) -> np.ndarray:
+def free_rotors(graph: nx.Graph, region: Sequence[Restraint]) -> np.ndarray:
     """The rotors worth turning: all, unless the region confines the molecule."""
     rows = rotors(graph)
     return rows[~_held(rows, region)] if confined(graph, region) else rows

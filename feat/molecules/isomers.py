@@ -12,7 +12,7 @@ import networkx as nx
 import torch
 
 from feat.molecules.geometry import dihedrals
-from feat.molecules.graph import Window, bond_graph, configuration
+from feat.molecules.graph import Restraint, bond_graph, configuration
 from feat.molecules.molecule import Molecule
 
 
@@ -38,7 +38,7 @@ class Compound:
             graph.nodes[atom]["label"] = symbol, *sorted(graph.nodes[k]["symbol"] for k in graph[atom])
         counted = {atom for atoms in self._twins for atom in atoms}
         self._all_windows = configuration(graph, molecule.positions)
-        self._windows = [window for window in self._all_windows if counted.isdisjoint(window.atoms)]
+        self._windows = [restraint for restraint in self._all_windows if counted.isdisjoint(restraint.atoms)]
         self._skeleton = nx.Graph(graph.subgraph(set(graph) - counted))
 
     def same(self, other: "Compound") -> bool:
@@ -47,16 +47,18 @@ class Compound:
     def same_bonds(self, other: "Compound") -> bool:
         return self._maps_onto(other, {}, {}, [])
 
-    def symmetry_number(self, region: Sequence[Window] = ()) -> int:
+    def symmetry_number(self, region: Sequence[Restraint] = ()) -> int:
         """A `region` tells its atoms from those that it does not name."""
         roles: dict[int, tuple] = defaultdict(tuple)
-        for window in sorted(region, key=lambda window: (window.middle, window.half_width)):
-            for atom in window.atoms:
-                roles[atom] += (window.middle, window.half_width, atom in window.atoms[1:-1])
+        for restraint in sorted(region, key=lambda restraint: (restraint.middle, restraint.half_width)):
+            for atom in restraint.atoms:
+                roles[atom] += (restraint.middle, restraint.half_width, atom in restraint.atoms[1:-1])
         groups = [Counter(roles.get(atom) for atom in atoms).values() for atoms in self._twins]
         swaps = math.prod(math.factorial(count) for counts in groups for count in counts)
         free = {atom for atoms, counts in zip(self._twins, groups, strict=True) if max(counts) > 1 for atom in atoms}
-        number = swaps >> sum(not free.isdisjoint(window.atoms) for window in self._all_windows)  # half would invert
+        number = swaps >> sum(
+            not free.isdisjoint(restraint.atoms) for restraint in self._all_windows
+        )  # half would invert
 
         # The order of a group is the product of the orbits' sizes, as one atom after another is held fixed.
         marks: dict[int, Hashable] = dict(roles)
@@ -69,9 +71,13 @@ class Compound:
         return number
 
     def _maps_onto(
-        self, other: "Compound", marks: Mapping[int, Hashable], theirs: Mapping[int, Hashable], kept: Sequence[Window]
+        self,
+        other: "Compound",
+        marks: Mapping[int, Hashable],
+        theirs: Mapping[int, Hashable],
+        kept: Sequence[Restraint],
     ) -> bool:
-        """Whether the other's atoms can be so numbered that it has these bonds, marks and windows."""
+        """Whether the other's atoms can be so numbered that it has these bonds, marks and restraints."""
         a, b = self._skeleton, other._skeleton
         ours, others = _colours(a, marks), _colours(b, theirs)
         if (counts := Counter(ours.values())) != Counter(others.values()):
@@ -79,12 +85,12 @@ class Compound:
         starts = (min(part, key=lambda atom: counts[ours[atom]]) for part in nx.connected_components(a))
         order = [atom for start in starts for atom in nx.bfs_tree(a, start)]
         place, due = {atom: k for k, atom in enumerate(order)}, defaultdict(list)
-        for window in kept:
-            due[max(window.atoms, key=place.__getitem__)].append(window)
+        for restraint in kept:
+            due[max(restraint.atoms, key=place.__getitem__)].append(restraint)
 
-        def holds(window: Window, image: dict[int, int]) -> bool:
-            angle = dihedrals(other._x, torch.tensor([[image[atom] for atom in window.atoms]]))
-            return math.cos(float(angle) - window.middle) > 0
+        def holds(restraint: Restraint, image: dict[int, int]) -> bool:
+            angle = dihedrals(other._x, torch.tensor([[image[atom] for atom in restraint.atoms]]))
+            return math.cos(float(angle) - restraint.middle) > 0
 
         def extends(image: dict[int, int]) -> bool:
             if len(image) == len(order):
@@ -93,7 +99,7 @@ class Compound:
             placed = [set(b[image[k]]) for k in a[atom] if k in image]
             for match in (set.intersection(*placed) if placed else set(b)) - set(image.values()):
                 longer = image | {atom: match}
-                if others[match] == ours[atom] and all(holds(window, longer) for window in due[atom]):  # noqa: SIM102
+                if others[match] == ours[atom] and all(holds(restraint, longer) for restraint in due[atom]):  # noqa: SIM102
                     if extends(longer):
                         return True
             return False

@@ -7,19 +7,28 @@ line i–j and comes as close as it can to a and b.
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
 
-from feat.core.potential import Jumps
 from feat.molecules.double_bonds import straight
-from feat.molecules.graph import Window, folds, free_rotors, keeps_handedness, puckers, ring_systems
+from feat.molecules.graph import Restraint, folds, free_rotors, keeps_handedness, puckers, ring_systems
 
 _PYRAMID = 0.5  # the triple product of three bonds' directions: 0.77 at tetrahedral angles, and 0 in a plane
 _LONGEST_FLAP = 4  # atoms
 
 
-def jumps_of(graph: nx.Graph, positions: np.ndarray, region: Sequence[Window] = ()) -> Jumps:
+class Jumps(NamedTuple):
+    """A molecule's rotors and flips, which are numbered in this order."""
+
+    rotors: np.ndarray = np.zeros((0, 2), np.int32)  # as `graph.rotors` gives them
+    flips: np.ndarray = np.zeros((0, 0, 4), np.int32)
+    flaps: int = 0  # how many of the flips, at their end, mirror only a part of a ring
+    ring_atoms: frozenset[int] = frozenset()  # of the ring systems that have such flaps
+
+
+def jumps_of(graph: nx.Graph, positions: np.ndarray, region: Sequence[Restraint] = ()) -> Jumps:
     """The flips turn an amine or a whole ring system inside out, as from chair to chair, or flap a part of a ring."""
     flips, ring_atoms = list(_amines(graph, positions)), frozenset[int]()
     flaps: list[list[list[int]]] = []

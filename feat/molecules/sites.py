@@ -11,8 +11,8 @@ import openmm
 from openmm import app
 
 from feat.errors import InputError
-from feat.molecules.kernel.forces import read_system
-from feat.molecules.kernel.tables import SITE_PAIR, SITE_PARAMETERS, UnsupportedForce
+from feat.molecules.parameters.forces import read_system
+from feat.molecules.parameters.tables import SITE_PAIR, SITE_PARAMETERS, UnsupportedForce
 
 _WAY_OUT = "Use a force field without it."
 

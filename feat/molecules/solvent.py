@@ -10,7 +10,7 @@ from openmm.app.internal import customgbforces
 
 from feat.errors import InputError
 from feat.molecules.connectivity import bond_graph, bond_pairs, describe
-from feat.molecules.kernel.born import with_amber_sulfur
+from feat.molecules.parameters.born import with_amber_sulfur
 from feat.molecules.sites import virtual_sites
 
 # Each model's constant for `createSystem`, its force, and a piece of the Born radius formula that only it has.
@@ -71,10 +71,18 @@ def set_solvent(system: openmm.System, topology: app.Topology, solvent: str | No
 
 
 def solvent_alone(system: openmm.System) -> openmm.System:
-    """A copy with no other force."""
+    return _only(system, solvent=True)
+
+
+def without_solvent(system: openmm.System) -> openmm.System:
+    return _only(system, solvent=False)
+
+
+def _only(system: openmm.System, solvent: bool) -> openmm.System:
+    """A copy with only its solvent's forces, or only its others."""
     system = copy.deepcopy(system)
     for index in reversed(range(system.getNumForces())):
-        if not isinstance(system.getForce(index), SOLVENT_FORCES):
+        if isinstance(system.getForce(index), SOLVENT_FORCES) != solvent:
             system.removeForce(index)
     return system
 

@@ -19,7 +19,7 @@ MAX_BYTES = 200_000_000  # after decompression
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _OTHER_PROGRAMS = {
     "AMBER": r"Amber +\d+ +(?:SANDER|PMEMD)|NSTEP += +\d+ +TIME",
-    "NAMD": r"#NEW FEP WINDOW|(?m:^FepEnergy:)",
+    "NAMD": r"#NEW FEP TORSION_RESTRAINT|(?m:^FepEnergy:)",
 }
 _CHUNK = 1 << 22
 _PER_WORKER = 2_000_000  # bytes

@@ -148,10 +148,10 @@ def ramachandran(phi: ArrayLike, psi: ArrayLike, residue: str = "") -> Figure:
 
 
 def overlap_matrix(matrix: ArrayLike, name: str = "") -> Figure:
-    """MBAR's overlap matrix: the chance that a frame of one rung is taken for another's."""
+    """MBAR's overlap matrix: the chance that a frame of one replica is taken for another's."""
     shades = np.ceil(8 * np.sqrt(np.where(np.asarray(matrix) < 0.005, 0, matrix)))
-    rungs = Axis("rung", -0.5, len(shades) - 0.5)
-    plot = Plot(f"Overlap: {name}" if name else "Overlap", rungs, rungs, 300, 300)
+    replicas = Axis("replica", -0.5, len(shades) - 0.5)
+    plot = Plot(f"Overlap: {name}" if name else "Overlap", replicas, replicas, 300, 300)
     for shade in np.unique(shades[shades > 0]):
         across, up = np.argwhere(shades == shade).astype(np.float64).T
         plot.cells(across - 0.5, up - 0.5, 1, shade / 8, "darker is more" if shade == shades.max() else "")

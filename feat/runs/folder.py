@@ -3,6 +3,7 @@
 import json
 import logging
 import platform
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -31,6 +32,11 @@ _OURS = (RESULT, "report.html", "config.yaml", "works", "samples", "models", "st
 
 class ForeignResult(InputError):
     """A run's result.json was put there by something else."""
+
+
+def file_stem(index: int, name: str) -> str:
+    """A state's name as part of a file name, whatever it contains."""
+    return f"{index}-{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}"
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -79,6 +85,7 @@ class RunFolder:
 
     def __init__(self, path: Path, job: dict[str, Any]) -> None:
         self.path, self._began, self._writing = path, time.monotonic(), threading.Lock()
+        self._noted = self._began
         job = json.loads(json.dumps(job))  # as it will read back
         self._record = self._earlier_record(job) or {"format": FORMAT, "job": job, "status": "new", "seconds": 0.0}
         self.earlier_seconds = float(self._record["seconds"])
@@ -140,6 +147,12 @@ class RunFolder:
         with self._writing:
             self._record |= fields | {"seconds": self.earlier_seconds + time.monotonic() - self._began}
             write_json(self.path / RECORD, self._record)
+            self._noted = time.monotonic()
+
+    def note_time(self) -> None:
+        """Every few seconds, so that the time counts even if the process is killed."""
+        if time.monotonic() - self._noted > 5:
+            self.note()
 
     @contextmanager
     def running(self, config: str | None, **settings: Any) -> Iterator[None]:

@@ -1,40 +1,29 @@
 """Writes what a finished run leaves in its folder."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor
 
+from feat.coordinates.symmetry import Particles
 from feat.estimators.result import Result
+from feat.methods.base import Outcome
 from feat.molecules import graph
 from feat.molecules.geometry import dihedrals
 from feat.molecules.torsions import named_torsions
 from feat.molecules.trajectory import write_frames
 from feat.report.page import render
-from feat.runs.folder import PROBES
-from feat.runs.outcome import Outcome
-from feat.states.state import MolecularState, State
-from feat.states.symmetry import Particles
+from feat.runs.folder import file_stem
+from feat.states.state import State
 from feat.storage import atomic, write_atomic
 
 _PLOTTED_TORSIONS = 12
 
 
-def file_stem(index: int, name: str) -> str:
-    """A state's name as part of a file name, whatever it contains."""
-    return f"{index}-{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}"
-
-
-def probes_path(folder: Path, index: int, name: str) -> Path:
-    return folder / PROBES / f"{file_stem(index, name)}.safetensors"
-
-
-def _torsions(state: MolecularState, frames: Tensor) -> dict[str, np.ndarray]:
+def _torsions(state: State, frames: Tensor) -> dict[str, np.ndarray]:
     """The torsions worth plotting, in degrees: a peptide's named ones, or else those that move most."""
     atoms: dict[str, Sequence[int]] = dict(named_torsions(state.molecule.topology))
     bonds = graph.bond_graph(state.molecule)
@@ -57,12 +46,12 @@ def write_outputs(folder: Path, states: Mapping[str, State], outcomes: Sequence[
     torsions = {}
     for name, frames in samples.items():
         state = states[name]
-        if isinstance(state, MolecularState):
+        if state.is_molecule:
             write_frames(folder / "samples" / f"{stems[name]}.dcd", frames.numpy(), state.molecule)
             torsions[name] = _torsions(state, frames)
         else:
             with atomic(folder / "samples" / f"{stems[name]}.npy") as path:
-                symmetry = getattr(state, "symmetry", None)
+                symmetry = getattr(state.components, "symmetry", None)
                 np.save(path, (symmetry.full(frames) if isinstance(symmetry, Particles) else frames).numpy())
     for outcome in outcomes:
         stem = stems[outcome.leg.end]
@@ -72,9 +61,6 @@ def write_outputs(folder: Path, states: Mapping[str, State], outcomes: Sequence[
             weights = {name: tensor.cpu().contiguous().clone() for name, tensor in outcome.model.items()}
             write_atomic(folder / "models" / f"{stem}.safetensors", safetensors.torch.save(weights))
     training = {outcome.leg.end: outcome.losses for outcome in outcomes if outcome.losses is not None}
-    write_report(folder, states, result, training=training, torsions=torsions)
-
-
-def write_report(folder: Path, states: Mapping[str, State], result: Result, **plotted: Any) -> None:
     settings = {name: state.settings() for name, state in states.items()}
-    write_atomic(folder / "report.html", render(result, title=" → ".join(states), settings=settings, **plotted))
+    page = render(result, title=" → ".join(states), settings=settings, training=training, torsions=torsions)
+    write_atomic(folder / "report.html", page)

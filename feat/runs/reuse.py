@@ -7,10 +7,13 @@ import safetensors.torch
 from torch import Tensor
 
 from feat.errors import InputError
-from feat.runs.folder import read_record
-from feat.runs.job import state_keys
-from feat.runs.outputs import file_stem
+from feat.runs.folder import file_stem, read_record
 from feat.states.state import State
+
+
+def state_keys(name: str, state: State) -> dict[str, str]:
+    """A state's part of a job's identity."""
+    return {f"states.{name}: {key}": value for key, value in state.identity().items()}
 
 
 def stored_models(folders: Sequence[str | Path], states: Mapping[str, State]) -> dict[str, dict[str, Tensor]]:

@@ -13,8 +13,7 @@ from feat.estimators import averages
 from feat.estimators.estimate import Verdict
 from feat.molecules.torsions import resolve_torsion
 from feat.molecules.trajectory import silenced
-from feat.runs.folder import read_result
-from feat.runs.outputs import file_stem
+from feat.runs.folder import file_stem, read_result
 
 PerFrame = Callable[[mdtraj.Trajectory], Any]
 """From an mdtraj Trajectory to one number for each of its frames."""

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from feat.core.device import Replayed
+from feat.core.schedules import steps_for
+from feat.mcmc.annealing import Annealing
+from feat.mcmc.exchange import ReplicaExchange
 from feat.samplers.references import Reference
 from feat.samplers.sampler import Sampler, Trials, batch_size
 from feat.samplers.target import WALL
-from feat.samplers.tempering import LEAPFROG_STEPS, Schedule, Tempered
-from feat.sampling.annealing import Annealing
-from feat.sampling.bridges import Bridge
-from feat.sampling.replicas import Replicas
+from feat.samplers.tempering import LEAPFROG_STEPS, AnnealingSchedule, ExcessPotential
 
 _FEWEST_STEPS, _MOST_STEPS = 24, 50_000
 _CAUTION = 0.85  # times the step sizes that were tuned on a population, from which stragglers had been removed
@@ -29,29 +29,29 @@ _POPULATION, _RESAMPLED_VARIANCE = 64, 6.0
 class _Relabelling(Annealing):
     """Each move is a new label and then a trajectory, or on the way back the reverse."""
 
-    def __init__(self, potential: Tempered, lam: Tensor, sizes: Tensor, generator: torch.Generator) -> None:
-        bridge = Bridge(potential, lambda at: torch.stack([torch.ones_like(at), at], dim=1))
-        super().__init__(bridge, lam, sizes.float(), "hmc", generator)
-        self._potential, self._steps = potential, LEAPFROG_STEPS
+    def __init__(self, potential: ExcessPotential, lam: Tensor, sizes: Tensor, generator: torch.Generator) -> None:
+        weights = torch.stack([torch.ones_like(lam), lam], dim=1)
+        super().__init__(potential.moves(), weights, sizes.float(), LEAPFROG_STEPS, generator)
+        self._potential = potential
 
-    def walkers(self, x: Tensor, direction: int) -> tuple[Replicas, Replayed[None]]:
-        replicas, trajectory = super().walkers(x, direction)
+    def walkers(self, x: Tensor, direction: int) -> tuple[ReplicaExchange, Replayed[None]]:
+        exchange, trajectory = super().walkers(x, direction)
 
         def move() -> None:
-            for part in (lambda: self._potential.relabel(replicas), trajectory)[::direction]:
+            for part in (lambda: self._potential.relabel(exchange), trajectory)[::direction]:
                 part()
 
-        return replicas, Replayed(move, self.generator, capturable=False)
+        return exchange, Replayed(move, self.generator, capturable=False)
 
 
 class AIS(Sampler):
-    def __init__(self, reference: Reference, schedule: Schedule, steps: int | None = None) -> None:
+    def __init__(self, reference: Reference, schedule: AnnealingSchedule, steps: int | None = None) -> None:
         super().__init__()
         self.reference, self._schedule, self._fixed = reference, schedule, steps is not None
         self.batch = batch_size(reference.dim)
-        self._effort = nn.Buffer(torch.ones(_STRETCHES, dtype=torch.float64))
+        self._lengths = nn.Buffer(torch.ones(_STRETCHES, dtype=torch.float64))
         self._population = nn.Buffer(torch.tensor(1))
-        self._steps = nn.Buffer(torch.tensor(steps or max(_FEWEST_STEPS, math.ceil(schedule.length**2 / 4))))
+        self._steps = nn.Buffer(torch.tensor(steps or steps_for(schedule.length**2, 4, _FEWEST_STEPS)))
 
     @property
     def steps(self) -> int:  # type: ignore[override]
@@ -62,7 +62,10 @@ class AIS(Sampler):
         return int(self._population)
 
     def _run(self, start: tuple[Tensor, Tensor], direction: int, rng: torch.Generator) -> tuple[Tensor, Tensor]:
-        potential, (lam, sizes, _) = Tempered(self.reference), self._schedule.grid(self.steps, self._effort.tolist())
+        potential, (lam, sizes, _) = (
+            ExcessPotential(self.reference),
+            self._schedule.grid(self.steps, self._lengths.tolist()),
+        )
         annealing = _Relabelling(potential, lam, _CAUTION * sizes, rng)
         works, ends = annealing.members(torch.cat(start, dim=1), direction, self.population if direction > 0 else 1)
         works = torch.where(works < math.sqrt(WALL), works, math.inf)
@@ -74,29 +77,30 @@ class AIS(Sampler):
     def reverse_paths(self, x: Tensor, generator: torch.Generator) -> Tensor:
         return self._run(self.reference.encode(x, generator), -1, generator)[0]
 
-    def _spread_effort(self, generator: torch.Generator) -> None:
+    def _measure_lengths(self, generator: torch.Generator) -> None:
         """Spend the steps where the works spread most. The schedule alone does not know where mixing is slow."""
-        each, potential = math.ceil(self.steps / _STRETCHES), Tempered(self.reference)
+        each, potential = math.ceil(self.steps / _STRETCHES), ExcessPotential(self.reference)
         lam, sizes, _ = self._schedule.grid(each * _STRETCHES)
         x = torch.cat(self.reference.draw(self.batch // 8, generator), dim=1)
         for k in range(_STRETCHES):
             stretch = slice(k * each, (k + 1) * each + 1)
             works, x = _Relabelling(potential, lam[stretch], _CAUTION * sizes[stretch], generator).run(x, 1)
-            self._effort[k] = works.clamp(max=float(works.median()) + 8).std().nan_to_num(1.0) + 0.1
+            self._lengths[k] = works.clamp(max=float(works.median()) + 8).std().nan_to_num(1.0) + 0.1
 
     def tune(self, trials: Trials) -> None:
         """The works' variance falls as one over the steps, or faster while it is large."""
         if self.steps > 2 * _FEWEST_STEPS:
-            self._spread_effort(trials.generator)
+            self._measure_lengths(trials.generator)
         while not self._fixed and len(works := (found := trials.works())[found.isfinite()]):
             low, high = works.quantile(torch.tensor([0.05, 0.8]).to(works))
             variance = float((high - low) / 2.49) ** 2
             if variance < _VARIANCE:  # then the weights themselves can be trusted, and they show a heavy tail
                 variance = max(variance, 3 * float((-works).softmax(0).square().sum().mul(len(works)).log()))
-            resampled = self.steps * variance / _VARIANCE > _LONG
-            wanted = max(variance / (_RESAMPLED_VARIANCE if resampled else _VARIANCE), 1.0)
+            resampled = steps_for(self.steps * variance, _VARIANCE) > _LONG
+            aim = _RESAMPLED_VARIANCE if resampled else _VARIANCE
+            wanted = steps_for(self.steps * variance, aim, self.steps, _MOST_STEPS * 8) / self.steps
             factor = trials.affordable(min(wanted if wanted < 8 else 4, _MOST_STEPS / self.steps))
-            self._steps.fill_(math.ceil(self.steps * factor))
+            self._steps.fill_(math.ceil(self.steps * factor - 1e-9))
             if wanted < 8 or factor < 4:
                 self._population.fill_(_POPULATION if resampled else 1)
                 return

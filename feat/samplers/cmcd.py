@@ -10,7 +10,7 @@ from feat.samplers.diffusions import clipped, network
 from feat.samplers.langevin import Langevin
 from feat.samplers.references import Excess, Reference
 from feat.samplers.sampler import Loss
-from feat.samplers.tempering import Schedule
+from feat.samplers.tempering import AnnealingSchedule
 
 _PROBE = 1e-2  # the length of a finite difference, in white coordinates
 _OUTLIER = 5.0  # median deviations, beyond which a work's pull grows no more
@@ -47,7 +47,7 @@ class CMCD(Langevin):
     losses = ("log-variance", "kl")
 
     def __init__(
-        self, reference: Reference, schedule: Schedule, known: Tensor, loss: str, steps: int | None, seed: int
+        self, reference: Reference, schedule: AnnealingSchedule, known: Tensor, loss: str, steps: int | None, seed: int
     ) -> None:
         super().__init__(reference, schedule, known, loss, steps)
         self.training_steps = 240 if loss == "kl" else 600  # a step of the first runs whole paths

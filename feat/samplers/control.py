@@ -14,7 +14,7 @@ from feat.core.paths import Fields, GaussianKernels, walk
 from feat.samplers.diffusions import Diffusion, clipped, network
 from feat.samplers.references import Reference
 from feat.samplers.sampler import Loss
-from feat.samplers.tempering import Schedule
+from feat.samplers.tempering import AnnealingSchedule
 
 _BATCH = 512
 
@@ -28,7 +28,7 @@ class Adjoint(Diffusion):
     start_variance, total_variance, heads = 1e-6, 1 - 1e-6, 1
 
     def __init__(
-        self, reference: Reference, schedule: Schedule, known: Tensor, loss: str, steps: int | None, seed: int
+        self, reference: Reference, schedule: AnnealingSchedule, known: Tensor, loss: str, steps: int | None, seed: int
     ) -> None:
         super().__init__(reference, schedule, known, loss, steps)
         self._steps.fill_(steps or 32)

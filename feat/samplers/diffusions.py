@@ -6,14 +6,15 @@ from abc import abstractmethod
 import torch
 from torch import Tensor, nn
 
+from feat.coordinates.symmetry import Particles
 from feat.core.batches import draw
 from feat.core.paths import Fields, GaussianKernels, gaussian_energy, walk
+from feat.core.schedules import best_length
 from feat.estimators.exponential import exponential_average
 from feat.learning.networks import network_for
 from feat.samplers.references import Isotropic, Reference
 from feat.samplers.sampler import Sampler, Trials, batch_size, dissipation
-from feat.samplers.tempering import Schedule
-from feat.states.symmetry import Particles
+from feat.samplers.tempering import AnnealingSchedule
 
 _MOST_STEPS = 1024
 _LEAST_BATCH = 256
@@ -35,11 +36,13 @@ def network(reference: Reference, heads: int, hinted: bool, generator: torch.Gen
 
 
 class Diffusion(Sampler):
-    """`known` holds the survey's samples. Reverse paths from them keep every mode in the training data."""
+    """`known` holds the mode search's samples. Reverse paths from them keep every mode in the training data."""
 
     start_variance = 1.0
 
-    def __init__(self, reference: Reference, schedule: Schedule, known: Tensor, loss: str, steps: int | None) -> None:
+    def __init__(
+        self, reference: Reference, schedule: AnnealingSchedule, known: Tensor, loss: str, steps: int | None
+    ) -> None:
         super().__init__()
         self.reference, self.schedule, self.loss, self._known, self._fixed = reference, schedule, loss, known, steps
         self.batch = max(self.fewer(batch_size(reference.dim)), _LEAST_BATCH)
@@ -92,14 +95,18 @@ class Diffusion(Sampler):
 
     def tune(self, trials: Trials) -> None:
         """Double the steps for as long as that pays."""
-        works = self.adjust(trials)
-        while not self._fixed and self.steps < _MOST_STEPS and trials.affordable(2) == 2:
-            if exponential_average(works.cpu().numpy()).ess > 0.99 * len(works):
-                return
-            before = {name: buffer.clone() for name, buffer in self.named_buffers(recurse=False)}
-            self._steps.mul_(2)
-            finer = self.adjust(trials)
-            if dissipation(finer) > dissipation(works) - _GAIN:
-                self.load_state_dict(before, strict=False)
-                return
-            works = finer
+        tried = {}
+
+        def trial(steps: int) -> Tensor:
+            self._steps.fill_(steps)
+            works = self.adjust(trials)
+            tried[steps] = {name: buffer.clone() for name, buffer in self.named_buffers(recurse=False)}
+            return works
+
+        def enough(works: Tensor) -> bool:
+            cannot = self._fixed or self.steps >= _MOST_STEPS or trials.affordable(2) < 2
+            return bool(cannot) or exponential_average(works.cpu().numpy()).ess > 0.99 * len(works)
+
+        candidates = [self.steps * 2**k for k in range(_MOST_STEPS.bit_length())]
+        steps, _ = best_length(candidates, trial, lambda old, new: dissipation(new) <= dissipation(old) - _GAIN, enough)
+        self.load_state_dict(tried[steps], strict=False)

@@ -14,7 +14,7 @@ from feat.core.paths import Fields, GaussianKernels, retrace, walk
 from feat.samplers.diffusions import Diffusion, clipped
 from feat.samplers.references import Excess, Reference
 from feat.samplers.sampler import Trials, dissipation
-from feat.samplers.tempering import Schedule
+from feat.samplers.tempering import AnnealingSchedule
 
 _NOISES = (0.01, 0.04, 0.15, 0.4)  # a step's ε h, in squares of the step size that leapfrog bears
 
@@ -35,7 +35,9 @@ class Trace(NamedTuple):
 
 
 class Langevin(Diffusion):
-    def __init__(self, reference: Reference, schedule: Schedule, known: Tensor, loss: str, steps: int | None) -> None:
+    def __init__(
+        self, reference: Reference, schedule: AnnealingSchedule, known: Tensor, loss: str, steps: int | None
+    ) -> None:
         super().__init__(reference, schedule, known, loss, steps)
         self.noise = nn.Buffer(torch.tensor(_NOISES[2]))
 

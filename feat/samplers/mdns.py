@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid, silu
 
+from feat.core.smc import systematic
 from feat.learning.layers import Linear
 from feat.samplers.sampler import Loss, Sampler
-from feat.samplers.spins import SpinTarget, resampled
+from feat.samplers.spins import SpinTarget
 
 ORDERS = ("rows", "random")
 _MASKS, _BLOCK = 64, 32  # of a training batch: so many masks, each over so many samples
@@ -121,7 +122,7 @@ class MDNS(Sampler):
         """
         beta, device = min(1.0, 0.1 + progress / _WARM_UP), generator.device
         spins, log_probability = self._drawn(24 * _BLOCK, generator)
-        spins = resampled(spins, -beta * self.target(spins) - log_probability, generator)
+        spins = spins[systematic((-beta * self.target(spins) - log_probability).softmax(0)[None], generator)[0]]
         spins = spins[torch.randperm(len(spins), generator=generator, device=device)]
         energies = self.target.sweep(spins, beta, generator).view(-1, _BLOCK)
         blocks, each = spins.view(-1, _BLOCK, self.steps).mT.contiguous(), torch.arange(_MASKS, device=device)

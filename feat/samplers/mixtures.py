@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from feat.core.resampling import systematic
+from feat.core.smc import systematic
 from feat.samplers.references import Excess, Reference
 from feat.samplers.target import Target
 

@@ -12,7 +12,7 @@ from feat.samplers.diffusions import network
 from feat.samplers.langevin import Langevin, Trace
 from feat.samplers.references import Reference
 from feat.samplers.sampler import Loss
-from feat.samplers.tempering import Schedule
+from feat.samplers.tempering import AnnealingSchedule
 
 _PROBE = 1e-2  # the length of a finite difference along each coordinate
 _BATCH = 512
@@ -42,7 +42,7 @@ class NETS(Langevin):
     training_steps = 800
 
     def __init__(
-        self, reference: Reference, schedule: Schedule, known: Tensor, loss: str, steps: int | None, seed: int
+        self, reference: Reference, schedule: AnnealingSchedule, known: Tensor, loss: str, steps: int | None, seed: int
     ) -> None:
         super().__init__(reference, schedule, known, loss, steps)
         generator = torch.Generator().manual_seed(seed)

@@ -11,16 +11,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from feat.coordinates.circles import harmonics
 from feat.core.paths import gaussian_energy
-from feat.learning.circles import harmonics
-from feat.learning.maps import GaussianMap
-from feat.learning.torsions import TorsionModel
+from feat.learning.torsional_gaussian import ORDERS, TorsionalGaussian
 from feat.samplers.target import Target
 
 Excess = Callable[[Tensor], tuple[Tensor, Tensor]]
 """White points z (n, d) to Φ (n,) in float64, and the force −∇Φ (n, d)."""
-
-_ORDERS = 3  # of the torsions' Fourier features
 
 
 class Reference(ABC):
@@ -93,34 +90,31 @@ class Torsional(Reference):
     A label holds the torsions and then their log density.
     """
 
-    def __init__(self, target: Target, gaussian: GaussianMap, torsions: TorsionModel) -> None:
-        self.target, self._map, self._torsions = target, gaussian, torsions
-        self.dim, self.features = len(gaussian.stiff), 2 * _ORDERS * torsions.count
+    def __init__(self, target: Target, density: TorsionalGaussian) -> None:
+        self.target, self._density = target, density
+        self.dim, self.features = density.dim, 2 * ORDERS * density.torsions.count
 
     def __str__(self) -> str:
-        return f"{self._torsions.count} soft torsions and a Gaussian in {self.dim} stiff coordinates"
+        return f"{self._density.torsions.count} soft torsions and a Gaussian in {self.dim} stiff coordinates"
 
     def labels(self, n: int, generator: torch.Generator, even: bool = False) -> Tensor:
-        angles, log_density = self._torsions.sample(n, generator)
-        return torch.cat([angles, log_density[:, None]], dim=1).float()
+        return torch.column_stack(self._density.torsions.sample(n, generator)).float()
 
     def describe(self, labels: Tensor) -> Tensor:
-        return harmonics(labels[:, :-1], _ORDERS)
+        return harmonics(labels[:, :-1], ORDERS)
 
     def decode(self, z: Tensor, labels: Tensor) -> Tensor:
-        return self._map.decode(labels[:, :-1].double(), z.double())[0]
+        return self._density.placed(labels[:, :-1], labels[:, -1], z)[0]
 
     @torch.no_grad()
     def encode(self, x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        angles, z = self._map.encode(x)
-        return z.float(), torch.cat([angles, self._torsions.log_density(angles)[:, None]], dim=1).float()
+        angles, z, log_density = self._density.split(x)
+        return z.float(), torch.column_stack([angles, log_density]).float()
 
     def excess(self, labels: Tensor) -> Excess:
-        angles, log_density = labels[:, :-1].double(), labels[:, -1].double()
-
         def excess(z: Tensor) -> tuple[Tensor, Tensor]:
-            q, log_det = self._map.decode(angles, z.double())
+            q, offset = self._density.placed(labels[:, :-1], labels[:, -1].double(), z)
             u, score = self.target(q)
-            return u + log_density - gaussian_energy(z) - log_det, torch.addmm(z, score, self._map.jacobian.T)
+            return u + offset - gaussian_energy(z), torch.addmm(z, score, self._density.map.jacobian.T)
 
         return excess

@@ -4,18 +4,16 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 
 import torch
 from torch import Tensor, nn
 
-from feat.core.clock import OutOfTime
-from feat.core.task import Task
+from feat.core.budget import OutOfTime
+from feat.core.task import Task, WhenLate
 from feat.learning.training import Training
-from feat.samplers.judging import weighed
 
 Loss = Callable[[], Tensor]
-
-_MOST = 64  # times the samples asked for: no more paths are drawn, whatever their error
 
 
 def batch_size(dim: int) -> int:
@@ -56,7 +54,7 @@ class Sampler(nn.Module, ABC):
         """Choose the settings to draw under."""
 
 
-class Rehearsal(Training):
+class OnPolicyTraining(Training):
     """Each slice trains on paths of its own, so no buffer has to be saved."""
 
     def __init__(self, sampler: Sampler, steps: int, generator: torch.Generator) -> None:
@@ -69,7 +67,7 @@ class Rehearsal(Training):
     def work(self, index: int) -> None:
         if index == 0:
             self._sampler.prepare(self.generator)
-        self._current: Loss = self._sampler.objective(max(index / self.slices, self._pace), self.generator)
+        self._current: Loss = self._sampler.objective(max(index / self.slices, self.pace), self.generator)
         super().work(index)
 
 
@@ -100,7 +98,7 @@ class Trials(Task):
     def affordable(self, factor: float) -> float:
         """As much of this lengthening of the last trial's paths as leaves time for a batch of them."""
         if (limit := self._seconds / (self._took + 1e-9)) < factor:
-            self.hurried = True
+            self.shortened = True
         return min(factor, max(limit, 1.0))
 
     def work(self, index: int) -> None:
@@ -118,34 +116,28 @@ class Trials(Task):
 
 
 class Draws(Task):
-    """Fresh paths under frozen parameters: at least `n`, and then until their weights give `error`."""
+    """Fresh paths under frozen parameters, `batch` of them in each slice."""
 
-    def __init__(self, sampler: Sampler, n: int, error: float, room: int, generator: torch.Generator) -> None:
-        self._sampler, self._n, self._error = sampler, n, error
-        self._batch = min(sampler.batch, sampler.population * math.ceil(n / sampler.population))
-        super().__init__(math.ceil(min(max(_MOST * n, 16 / error**2), room) / self._batch), generator)
-        self._works: list[Tensor] = []
-        self._ends: list[Tensor] = []
+    when_late = WhenLate.PAUSE
+
+    def __init__(self, sampler: Sampler, batch: int, generator: torch.Generator) -> None:
+        super().__init__(0, generator)
+        self._sampler, self._batch = sampler, batch
+        self.works: list[Tensor] = []
+        self.ends: list[Tensor] = []
 
     def tensors(self) -> dict[str, Tensor]:
-        return {"works": torch.cat(self._works), "ends": torch.cat(self._ends)} if self._works else {}
+        return {"works": torch.cat(self.works), "ends": torch.cat(self.ends)} if self.works else {}
 
     def restore(self, saved: dict[str, Tensor]) -> None:
         if "works" in saved:
-            self._works, self._ends = [saved["works"]], [saved["ends"]]
+            self.works, self.ends = (list(saved[name].split(self._batch)) for name in ("works", "ends"))
 
     def work(self, index: int) -> None:
-        try:
+        with suppress(OutOfTime):  # the earlier slices still count
             works, ends = self._sampler.forward_paths(self._batch, self.generator)
-        except OutOfTime:
-            self.slices, self.hurried = index + 1, True
-            return
-        self._works.append(works.cpu())
-        self._ends.append(ends.cpu())
-        estimate, reasons = weighed(torch.cat(self._works).numpy(), self._sampler.population)
-        enough = not reasons and estimate.error <= 0.95 * self._error
-        if enough and (index + 1) * self._batch >= self._n:
-            self.slices = index + 1
+            self.works.append(works.cpu())
+            self.ends.append(ends.cpu())
 
 
 class Returns(Task):

@@ -1,16 +1,19 @@
 """An energy of ±1 spins, and the heat-bath moves that refresh training data and give an independent check."""
 
 import math
+from collections.abc import Iterator
+from itertools import pairwise
 
 import torch
 from torch import Tensor
 
-from feat.core.resampling import systematic
+from feat.coordinates.symmetry import Lattice
+from feat.core.smc import run_smc
 from feat.core.task import Task
 from feat.errors import InputError
-from feat.samplers.target import Counted, in_its_precision
-from feat.states.space import Energy
-from feat.states.symmetry import Lattice
+from feat.potentials.base import Energy
+from feat.potentials.checks import check_rows_independent, check_symmetry, in_its_precision, unchanged
+from feat.samplers.target import Counted
 
 
 def random_spins(n: int, sites: int, generator: torch.Generator) -> Tensor:
@@ -27,16 +30,10 @@ class SpinTarget(Counted):
         self.symmetry, self._energy = symmetry, in_its_precision(energy, probes)
         u = self(probes)
         self.fingerprint = " ".join(f"{value:.4g}" for value in u[:4].tolist())
-
-        def same(values: Tensor) -> bool:
-            return torch.allclose(values, u, rtol=1e-4, atol=1e-3)
-
-        if not same(torch.cat([self(part) for part in probes.split(40)])):
-            raise InputError("The energy of a row changes with the rest of its batch, or from call to call.")
-        for name, image in symmetry.images(probes).items() if symmetry else ():
-            if not same(self(image)):
-                raise InputError(f"The energy does not have the symmetry {symmetry}: it changes when {name}.")
-        self.even = same(self(-probes))
+        check_rows_independent(self, probes, u.float())
+        if symmetry:
+            check_symmetry(self, u, symmetry.images(probes), symmetry)
+        self.even = unchanged(self, -probes, u)
 
     def __call__(self, spins: Tensor) -> Tensor:
         self.count(spins)
@@ -63,26 +60,28 @@ class SpinTarget(Counted):
         return u
 
 
-def resampled(spins: Tensor, log_weights: Tensor, generator: torch.Generator) -> Tensor:
-    return spins[systematic(log_weights.softmax(0)[None], generator)[0]]
-
-
 class Cooling(Task):
     """Population annealing from random spins, whose last few sweeps are at the target itself."""
 
     def __init__(self, target: SpinTarget, count: int, generator: torch.Generator) -> None:
         self._betas = [*torch.linspace(0, 1, 17 + 2 * math.isqrt(target.dim)).tolist(), 1.0, 1.0, 1.0]
-        super().__init__(len(self._betas) - 1, generator)
+        super().__init__(1, generator)
         self._target, self.samples = target, torch.zeros(count, target.dim, device=target.device)
 
     def tensors(self) -> dict[str, Tensor]:
         return {"samples": self.samples}
 
-    def hurry(self, used: float) -> None:
-        """Spins that are not yet cold would check nothing."""
-
     def work(self, index: int) -> None:
-        spins = self.samples if index else random_spins(len(self.samples), self._target.dim, self.generator)
-        before, beta = self._betas[index : index + 2]
-        self.samples.copy_(resampled(spins, (before - beta) * self._target(spins), self.generator))
-        self._target.sweep(self.samples, beta, self.generator)
+        spins = self.samples.copy_(random_spins(len(self.samples), self._target.dim, self.generator))
+
+        def steps() -> Iterator[tuple[Tensor, float]]:
+            for before, beta in pairwise(self._betas):
+                yield (before - beta) * self._target(spins), math.inf
+                self._target.sweep(spins, beta, self.generator)
+
+        run_smc(
+            steps(),
+            lambda parents: spins.copy_(spins[parents]),
+            spins.new_zeros(1, len(spins)).double(),
+            self.generator,
+        )

@@ -1,18 +1,17 @@
 """The energy that a sampler is aimed at: checked, counted, and under a deadline."""
 
 import math
-import time
 from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor
 
-from feat.core.clock import OutOfTime
-from feat.core.device import default_dtype
+from feat.coordinates.spaces import Space
+from feat.coordinates.symmetry import Particles, Symmetry
+from feat.core.budget import check_cutoff
 from feat.errors import InputError
-from feat.states.contract import check_energy
-from feat.states.space import Energy, Space
-from feat.states.symmetry import Particles, Symmetry
+from feat.potentials.base import Energy
+from feat.potentials.checks import check_energy, check_symmetry, in_its_precision, require_defined
 
 WALL = 1e30  # kT: an energy from here up has no weight
 _PROBES = 256
@@ -22,11 +21,10 @@ class Counted:
     """Counts the points at which an energy is evaluated."""
 
     def __init__(self, dim: int, device: torch.device) -> None:
-        self.dim, self.device, self.calls, self.deadline = dim, device, 0, math.inf
+        self.dim, self.device, self.calls = dim, device, 0
 
     def count(self, x: Tensor) -> None:
-        if time.monotonic() > self.deadline:
-            raise OutOfTime
+        check_cutoff()
         self.calls += len(x)
 
 
@@ -52,12 +50,7 @@ class Target(Counted, ABC):
     def require_defined(self, x: Tensor) -> None:
         """Raise InputError if the energy is NaN or −inf at any of these points, which are nothing out of the way."""
         self.count(x)
-        u, _ = self.raw(x, False)
-        if bool((bad := ~(u > -math.inf)).any()):
-            point = [round(value, 4) for value in self.configuration(x[bad][:1]).flatten()[:8].tolist()]
-            raise InputError(
-                f"The energy is {float(u[bad][0])} at {point}. Make it return +inf wherever the state has no weight."
-            )
+        require_defined(self.raw(x, False)[0], self.configuration(x))
 
 
 class SpaceTarget(Target):
@@ -72,25 +65,6 @@ class SpaceTarget(Target):
 
     def configuration(self, x: Tensor) -> Tensor:
         return self.space.energy(x)[1]
-
-
-def in_its_precision(energy: Energy, probe: Tensor) -> Energy:
-    """`energy`, called under today's default dtype, on points of a dtype that it accepts; checked for its shape."""
-    default, errors = torch.get_default_dtype(), []
-    for dtype in dict.fromkeys((default, torch.float64, torch.float32)):
-        try:
-            u = energy(probe.to(dtype))
-        except Exception as error:
-            errors.append(error)
-            continue
-        if not isinstance(u, Tensor) or u.shape != (len(probe),):
-            got = f"shape {tuple(u.shape)}" if isinstance(u, Tensor) else f"a {type(u).__name__}"
-            raise InputError(
-                f"The energy must return a torch tensor with one value for each row: for a batch of shape "
-                f"{tuple(probe.shape)} that is shape ({len(probe)},), but it returned {got}."
-            )
-        return default_dtype(default)(lambda x, dtype=dtype: energy(x.to(dtype)))  # type: ignore[misc]
-    raise InputError(f"The energy fails on a batch of shape {tuple(probe.shape)}: {errors[0]!r}") from errors[0]
 
 
 class FunctionTarget(Target):
@@ -130,10 +104,10 @@ class FunctionTarget(Target):
             except InputError:
                 if step == trials[-1][1]:
                     raise
-        for name, image in self.symmetry.images(self.configuration(probes[finite])).items() if self.symmetry else ():
-            change = (self._energy(image).detach() - u[finite]).abs() / (1 + u[finite].abs())
-            if not change.median() < 1e-3:
-                raise InputError(f"The energy does not have the symmetry {self.symmetry}: it changes when {name}.")
+        if self.symmetry:
+            check_symmetry(
+                self._energy, u[finite], self.symmetry.images(self.configuration(probes[finite])), self.symmetry
+            )
 
     def free(self, x: Tensor) -> Tensor:
         x = x.to(self.device, torch.float32)

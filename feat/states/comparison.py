@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from feat.estimators.estimate import finite
 from feat.molecules.isomers import Compound
-from feat.states.state import FunctionState, MolecularState, State
+from feat.states.state import State
 
 
 @dataclass(frozen=True)
@@ -15,22 +16,16 @@ class Comparison:
     notes: list[str] = field(default_factory=list)
 
 
-def size(state: State) -> tuple[type, int]:
-    if isinstance(state, FunctionState):
-        return FunctionState, state.samples.shape[1]
-    return type(state), len(state.molecule.positions) if isinstance(state, MolecularState) else 0
-
-
-def elements(state: MolecularState) -> list[str]:
+def elements(state: State) -> list[str]:
     return [str(atom.element and atom.element.symbol) for atom in state.molecule.topology.atoms()]
 
 
 def compared(states: Mapping[str, State]) -> Comparison:
-    kts = {getattr(state, "kt", None) for state in states.values()}
+    kts = {finite(state.kt) for state in states.values()}
     kt = next(iter(kts)) if len(kts) == 1 else None
-    molecules = {name: state for name, state in states.items() if isinstance(state, MolecularState)}
+    molecules = {name: state for name, state in states.items() if state.is_molecule}
     formulas = {tuple(sorted(elements(state))) for state in molecules.values()}
-    if len(formulas) > 1 or len(set(map(size, states.values()))) > 1:
+    if len(formulas) > 1 or len({state.size for state in states.values()}) > 1:
         return Comparison("composition", kt)
     kind = None if len(states) == 1 else "temperatures" if len(kts) > 1 else "stability"
     if len(molecules) < 2:

@@ -5,10 +5,12 @@ import shlex
 from pathlib import Path
 
 import pytest
+import yaml
 
 from feat.cli import overrides, plan
-from feat.cli.job_file import experiments, job_text, read_experiment, read_job_file
-from feat.cli.schema import state_arguments
+from feat.cli.job_file import experiments, job_text
+from feat.cli.keys import state_arguments
+from feat.cli.plan import read_experiment, read_job_file
 from feat.errors import InputError
 
 JOB = """\
@@ -112,7 +114,13 @@ def test_a_file_saved_on_windows_is_the_same_job(path, encoding):
         ("output: ${oc.env:HOME}", "plain values"),
         ("_target_: builtins.print", "Unknown key '_target_'"),
         ("hydra: {job: {chdir: true}}", "Unknown key 'hydra'"),
-        ("defaults: [a]", "Unknown key 'defaults'"),
+        ("defaults: [a]", "Could not load 'a'"),
+        ("defaults: [{override hydra/launcher: basic}]", "none of Hydra's own groups"),
+        ("defaults: [{molecule: '${oc.env:HOME}'}]", "plain values"),
+        ("output: ${oc.${vars.a}:HOME}", "plain values"),
+        ("seed: ${nothing}", "Interpolation key 'nothing' not found"),
+        ("seed: ${seed}", "Cannot resolve the job"),
+        ("seed: ???", "Missing mandatory value"),
         ("seed: !!python/object/apply:builtins.int ['1']", "line 12: could not determine a constructor"),
     ],
 )
@@ -135,6 +143,9 @@ def test_two_states_cannot_share_a_name(path):
         ("sead=1", "Unknown key 'sead'"),
         ("+sead=1", "Unknown key 'sead'"),
         ("++molecule.colour=red", "Unknown key 'molecule.colour'"),
+        ("'output=${oc.env:HOME}'", "plain values"),
+        ("molecule=nothing", "Could not find 'molecule/nothing'"),
+        ("--config-dir nowhere", "there is none called nowhere"),
         ("seed.x=1", "seed must be a whole number"),
         ("states.water.solvent=obc1", "no state 'water'"),
         ("states.helix.region.3.degrees=[0,1]", "Unknown key"),
@@ -203,10 +214,53 @@ def test_the_packaged_experiments_are_listed_and_whole(feat):
     listed = [line.split(maxsplit=1) for line in feat("list")[0].splitlines()]
     assert [name for name, _ in listed] == list(experiments())
     for name in ("aldp_conformers", "aldp_solvation", "aldp_heating", "paper_aldp_s", "paper_aldp_t"):
-        job = read_experiment(name).job
+        job = read_experiment(name).job()
         assert job["method"] == "transport"
         for state in state_arguments(job).values():
             assert Path(state["topology"]).is_file() and Path(state["coordinates"]).is_file()
-    other, c7ax = (state["region"][0]["degrees"] for state in read_experiment("aldp_conformers").job["states"].values())
+    other, c7ax = (
+        state["region"][0]["degrees"] for state in read_experiment("aldp_conformers").job()["states"].values()
+    )
     assert c7ax == pytest.approx([0, math.degrees(2.15)], abs=1e-3)
     assert other == [c7ax[1], 360]
+
+
+def test_hydra_composes_a_job_from_groups_whose_paths_start_at_their_own_files(feat, path, tmp_path):
+    for name, text in {
+        "own/molecule/ethanol.yaml": "topology: ../files/${vars.name}.prmtop\ncoordinates: ethanol.inpcrd",
+        "own/molecule/phenol.yaml": "topology: phenol.pdb",
+        "own/experiment/careful.yaml": "defaults: [{/states: heating}]\nmolecule: {topology: a.pdb}\ncross_check: yes",
+        "own/molecule/spy.yaml": "topology: ${oc.env:HOME}",
+        "inputs/base.yaml": "seed: 4\nmax_minutes: 7",
+    }.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    path.write_text(
+        "defaults: [base, {molecule: ethanol}, {states: hydration}, _self_]\nvars: {name: ethanol}\nseed: 5\n"
+        "states: {water: {temperature: '${max_minutes}'}}\noutput: runs/${vars.name}-${seed}"
+    )
+
+    def printed(*words):
+        return list(yaml.safe_load_all(feat("run", "--config-dir", "own", "--cfg", "job", *words)[0]))
+
+    assert printed(path, "seed=6") == [
+        {
+            "seed": 6,
+            "max_minutes": 7,
+            "molecule": {
+                "topology": str(tmp_path / "own/files/ethanol.prmtop"),
+                "coordinates": str(tmp_path / "own/molecule/ethanol.inpcrd"),
+            },
+            "states": {"vacuum": {"solvent": "vacuum"}, "water": {"solvent": "obc2", "temperature": 7}},
+            "output": str(tmp_path / "inputs/runs/ethanol-6"),
+        }
+    ]
+    jobs = printed("-m", path, "molecule=phenol,alanine_dipeptide", "precision=tight")
+    assert [Path(job["molecule"]["topology"]).stem for job in jobs] == ["phenol", "alanine-dipeptide"]
+    assert [job["target_error"] for job in jobs] == [0.01, 0.01]
+    assert list(printed("experiment=careful")[0]["states"]) == ["cold", "hot"]
+    assert list(printed("molecule=phenol", "states=hydration")[0]["states"]) == ["vacuum", "water"]
+    assert "plain values" in feat("run", "--config-dir", "own", path, "molecule=spy", status=2)[1]
+
+    path.write_text("defaults: [{experiment: aldp_heating}, _self_]\nseed: 2")
+    assert list(printed(path, "experiment=aldp_conformers")[0]["states"]) == ["other", "c7ax"]

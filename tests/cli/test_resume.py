@@ -10,7 +10,7 @@ import time
 import pytest
 
 # A small job ends between two of the usual saves, so this is what makes it save in the middle of a stage.
-SAVE_OFTEN = "import feat.runs.stages; feat.runs.stages.SAVE_EVERY = 0.1"
+SAVE_OFTEN = "import feat.core.stages; feat.core.stages.SAVE_EVERY = 0.1"
 
 
 def record(folder):
@@ -38,13 +38,13 @@ def test_sigkill_in_sampling_training_and_paths(processes, feat, job, unbroken, 
 def test_a_signal_saves_first_and_says_how_to_resume(processes, feat, job, unbroken, numbers, tmp_path, number):
     # The signal is sent from inside training, and the leg then waits to be told to stop.
     signal_in_training = f"""
-import os, feat.runs.stages as stages
-advance = stages.Stages.run
+import os, feat.core.stages as stages
+advance = stages.Stages._run
 def run(self, key, label, task, share):
     if key.endswith("-field"):
         self.progress = lambda *_: (os.kill(os.getpid(), {int(number)}), self.stop.wait(600))
     advance(self, key, label, task, share)
-stages.Stages.run = run
+stages.Stages._run = run
 """
     out, err = processes.run("run", job, before=signal_in_training, status=128 + number)
     (folder,) = (tmp_path / "runs").iterdir()
@@ -123,7 +123,7 @@ def test_sigkill_at_twenty_random_moments(processes, job, numbers, tmp_path):
 
 def test_legs_in_processes_of_their_own_stop_and_resume_alike(processes, feat, job, numbers, tmp_path):
     folder, both = tmp_path / "run", ["run", job, "+states.hot={temperature:350}", "method=transport"]
-    forked = f"{SAVE_OFTEN}\nimport os, feat.runs.routes as routes\nroutes.allocated_cores = lambda: 2\nos.setsid()"
+    forked = f"{SAVE_OFTEN}\nimport os, feat.runs.legs as routes\nroutes.allocated_cores = lambda: 2\nos.setsid()"
     for moment, number, status in (("frames0", signal.SIGINT, 130), ("field", signal.SIGTERM, 143)):
         run = processes.start(*both, f"output={folder}", before=forked)
         processes.watch(run, folder, f"stages/*/[!.]*-{moment}.*")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from feat.cli.job_file import read_job_file
+from feat.cli.plan import read_job_file
 from feat.errors import InputError
 from feat.estimators.result import Result, StateResult
 from feat.runs.folder import held, read_record
@@ -34,7 +34,7 @@ def test_a_finished_job_prints_its_stored_result_and_changes_nothing(feat, job, 
 
 
 def test_the_saved_config_is_a_job_file_that_gives_the_same_result(feat, unbroken, numbers):
-    config = read_job_file(unbroken / "config.yaml").job
+    config = read_job_file(unbroken / "config.yaml").job()
     assert (config["seed"], config["target_error"], config["max_minutes"]) == (0, 0.05, 30)
     _, log = feat("run", unbroken / "config.yaml")
     (folder,) = Path("runs").iterdir()

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from feat.models.ising import Ising
+from feat.potentials.analytic.ising import Ising
 
 
 def test_a_packaged_experiment_leaves_a_run_folder(feat):

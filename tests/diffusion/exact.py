@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import torch
 
 from feat import diffusion
-from feat.diffusion.reference import Schedule
-from feat.models.mixtures import Mixture
+from feat.diffusion.reference import NoiseSchedule
+from feat.potentials.analytic.mixtures import Mixture
 
 TWO = Mixture(torch.tensor([[-2.0, 0.0], [2.0, 1.0]]), [0.3, 0.4], [0.6, 0.4])
 
@@ -36,7 +36,7 @@ def shares(mixture, x):
 
 
 @dataclass(frozen=True)
-class Karras(Schedule):
+class Karras(NoiseSchedule):
     def levels(self, steps, device):
         return torch.linspace(self.smallest ** (1 / 7), self.largest ** (1 / 7), steps + 1, dtype=torch.float64) ** 7
 

@@ -6,7 +6,7 @@ import torch
 from feat import InputError, diffusion
 from feat.core.paths import walk
 from feat.diffusion import kernels
-from feat.models.mixtures import Mixture, random_mixture
+from feat.potentials.analytic.mixtures import Mixture, random_mixture
 from tests.diffusion.exact import TWO, case_h, exact
 
 

@@ -8,7 +8,7 @@ import torch
 from feat import InputError, diffusion
 from feat.core.device import default_dtype
 from feat.diffusion.training import step_mismatch
-from feat.models.mixtures import Mixture
+from feat.potentials.analytic.mixtures import Mixture
 from tests.diffusion.exact import TWO, exact, gaussian, shares
 
 
@@ -55,8 +55,8 @@ def test_a_seed_repeats_and_the_clock_is_a_limit():
     x = drawn(TWO, 500)
     first, second = (diffusion.train(x, steps=40, width=8, seed=3).sample(9, seed=0, steps=8) for _ in range(2))
     assert torch.equal(first, second)
-    hurried = diffusion.train(x, steps=100_000, width=8, max_minutes=1e-6)
-    assert "max_minutes cut the training short" in diffusion.steer(hurried, 500, steps=8).reasons[-1]
+    shortened = diffusion.train(x, steps=100_000, width=8, max_minutes=1e-6)
+    assert "max_minutes cut the training short" in diffusion.steer(shortened, 500, steps=8).reasons[-1]
 
 
 def test_saving_and_loading(model, tmp_path):
@@ -137,7 +137,7 @@ def test_fine_tuning_that_falls_short_says_so():
         (None, {"max_minutes": 0}, "max_minutes must be"),
         (None, {"regulariser": 1.0}, "kind='energy'"),
         (None, {"periodic": [2]}, "periodic column"),
-        (None, {"energy": lambda x: x}, "one energy for each row"),
+        (None, {"energy": lambda x: x}, "one number for each row"),
     ],
 )
 def test_bad_input(x, settings, message):

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 import feat
-from feat.estimators import synthetic
 from feat.estimators.bar import solve_bar
 from feat.estimators.consistency import chi_squared_tail
 from feat.estimators.correlation import chain_inefficiency, statistical_inefficiency
 from feat.estimators.exponential import exponential_average
 from feat.estimators.gaussian import cumulant, gaussian_intersection
+from workflows.benchmarks import synthetic
 
 FAMILIES = st.one_of(
     st.builds(synthetic.gaussian, st.floats(0.05, 5)),

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import feat
-from feat.estimators import synthetic
 from feat.estimators.leg import analyze_leg
 from feat.estimators.verdict import sampling_reasons
+from workflows.benchmarks import synthetic
 
 FAMILIES = [synthetic.gaussian(2), synthetic.gamma(2, 2), synthetic.heavy_tailed(0.3), synthetic.two_mode(4, 0.1)]
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import feat
-from feat.estimators import synthetic
 from feat.estimators.leg import analyze_leg
 from feat.estimators.result import from_legs
 from feat.estimators.verdict import Reason
+from workflows.benchmarks import synthetic
 
 
 def leg(delta_f, sd=1.0, seed=0):

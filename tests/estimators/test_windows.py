@@ -4,8 +4,8 @@ import numpy as np
 import pymbar
 import pytest
 
-from feat.estimators import synthetic
 from feat.estimators.windows import analyze_windows
+from workflows.benchmarks import synthetic
 
 WIDTHS = np.array([1.0, 0.8, 0.6, 0.5])
 

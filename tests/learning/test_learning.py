@@ -5,11 +5,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from feat.coordinates.circles import Unrolling
+from feat.coordinates.whitening import GaussianMap, soft_angles
 from feat.core.paths import walk
-from feat.learning.circles import Unrolling
 from feat.learning.interpolants import End, OneSided, TwoSided
 from feat.learning.layers import Linear
-from feat.learning.maps import GaussianMap, soft_angles
 from feat.learning.torsions import TorsionModel
 from feat.learning.training import Training
 from tests.examples import finish

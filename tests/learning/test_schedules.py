@@ -3,12 +3,12 @@
 import pytest
 import torch
 
+from feat.coordinates.spaces import FunctionSpace
 from feat.core.paths import walk
-from feat.core.potential import curvature
 from feat.learning.interpolants import OneSided
-from feat.learning.schedules import Survey, Widths
-from feat.states.space import FunctionSpace
-from feat.transport.one_sided import OneSidedTransport
+from feat.learning.one_sided import OneSidedTransport
+from feat.learning.schedules import FieldFit, Widths
+from feat.potentials.base import curvature
 
 SQUARES, CENTRE = torch.tensor([1.0, 0.2, 1e-3]), torch.tensor([0.3, -0.8, 1.0])
 
@@ -37,7 +37,7 @@ def test_a_narrow_well_is_reached_in_three_steps_with_no_work():
 
 def test_a_survey_finds_those_kernels_from_the_field():
     y = CENTRE + SQUARES.sqrt() * torch.randn(64, 3, generator=seeded())
-    survey = Survey.of(well, y, Widths(SQUARES), False, seeded(1))
+    survey = FieldFit.of(well, y, Widths(SQUARES), False, seeded(1))
     assert survey.length < 0.01
     assert works(survey.kernels(4, 0.3)).abs().max() < 0.05
 
@@ -45,7 +45,7 @@ def test_a_survey_finds_those_kernels_from_the_field():
 def test_a_survey_predicts_the_noise_of_the_steps():
     """Pooled slopes cannot fit wells of different widths, and what they leave shows in the work."""
     y = CENTRE + SQUARES.sqrt() * torch.randn(512, 3, generator=seeded())
-    survey = Survey.of(well, y, Widths(SQUARES.min()[None]), True, seeded(1))
+    survey = FieldFit.of(well, y, Widths(SQUARES.min()[None]), True, seeded(1))
     assert float(works(survey.kernels(200, 0.3)).var()) == pytest.approx(2 * survey.length**2 / 200, rel=0.35)
 
 

@@ -3,11 +3,11 @@
 import pytest
 import torch
 
+from feat.coordinates.symmetry import Lattice, Particles
+from feat.coordinates.whitening import GaussianMap
 from feat.learning.interpolants import End
-from feat.learning.maps import GaussianMap
 from feat.learning.networks import network_for
 from feat.learning.pairing import aligned, paired
-from feat.states.symmetry import Lattice, Particles
 
 
 def seeded(seed=0):

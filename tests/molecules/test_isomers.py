@@ -7,7 +7,7 @@ from rdkit import Chem
 from rdkit.Chem import rdDistGeom
 
 import feat
-from feat.molecules.graph import Window
+from feat.molecules.graph import Restraint
 from feat.molecules.isomers import Compound
 from tests.examples import agrees
 
@@ -69,7 +69,7 @@ def test_symmetry_numbers_are_the_textbooks(smiles, number):
 def test_a_region_tells_its_atoms_apart():
     molecule = state("c1ccccc1").molecule
     a, b = next((a, b) for a, b in molecule.topology.bonds() if a.element != b.element)
-    assert Compound(molecule).symmetry_number([Window((a.index, b.index), 0.1, 0.1)]) == 2
+    assert Compound(molecule).symmetry_number([Restraint((a.index, b.index), 0.1, 0.1)]) == 2
 
 
 def test_compounds_are_known_whatever_their_atom_order():

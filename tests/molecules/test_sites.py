@@ -9,7 +9,7 @@ from feat.molecules.files import load_molecule
 from feat.molecules.trajectory import read_frames, write_frames
 from tests import examples
 from tests.molecules.files.samples import energy, write
-from tests.molecules.kernel.systems import with_lone_pairs
+from tests.potentials.kernel.systems import with_lone_pairs
 from tests.programs import gromacs_energy, needs_gromacs
 
 FOLDER = examples.FAULTS / "lone-pair"

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 import feat
-from feat.estimators import synthetic
 from feat.estimators.leg import analyze_leg
 from feat.estimators.result import from_legs
 from feat.report import figures
 from feat.report.page import render
 from feat.report.summary import summary
+from workflows.benchmarks import synthetic
 
 MARKUP = '<script>alert("x")</script>&amp;'
 

@@ -6,9 +6,10 @@ import torch
 
 import feat
 from feat import InputError, diffusion
-from feat.cli.job_file import experiments, read_experiment
+from feat.cli.job_file import experiments
 from feat.cli.main import main
-from feat.runs.diffusion.job import TASKS
+from feat.cli.plan import read_experiment
+from feat.experiments.diffusion.job import TASKS
 from tests.diffusion.exact import TWO, shares
 
 FILES = Path(__file__).parents[2] / "workflows/benchmarks/molecules/butyronitrile"
@@ -77,7 +78,9 @@ def test_the_model_of_a_run_on_a_function_can_be_tilted(tmp_path):
 
 
 def test_every_task_has_a_packaged_experiment():
-    tasks = [read_experiment(name).job["diffusion"]["task"] for name in experiments() if name.startswith("diffusion_")]
+    tasks = [
+        read_experiment(name).job()["diffusion"]["task"] for name in experiments() if name.startswith("diffusion_")
+    ]
     assert sorted(tasks) == sorted(TASKS)
 
 

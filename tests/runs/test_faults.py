@@ -11,9 +11,9 @@ import torch
 
 import feat
 from feat.cli.main import main
-from feat.core.potential import Jumps
-from feat.molecules.context import ContextEnergy
 from feat.molecules.graph import rotors
+from feat.molecules.jumps import Jumps
+from feat.potentials.context import ContextEnergy
 from feat.report.summary import summary
 from tests import examples
 from tests.examples import FAULTS, agrees, chain, chain_f, window
@@ -49,7 +49,7 @@ def test_a_bridged_ring_system_forgets_its_start():
 @pytest.mark.parametrize("method", ["switching", "mbar"])
 def test_chains_that_no_move_connects_are_doubted(method, monkeypatch):
     """Without its flips, nothing inverts the molecule. Chains that all began alike would agree."""
-    for module in ("runs.supplies.molecules", "sampling.bridges"):
+    for module in ("mcmc.equilibrium.molecules", "states.transformations"):
         monkeypatch.setattr(f"feat.{module}.jumps_of", lambda graph, *_: Jumps(rotors(graph)))
     files = [FAULTS / f"twisted-aromatic/dmp.{kind}" for kind in ("xml", "pdb")]
     states = [feat.State.from_files(*files, temperature=kelvin) for kelvin in (300, 305)]
@@ -76,7 +76,7 @@ def test_the_solvent_is_added_to_a_potential():
 
 @pytest.mark.skipif(not hasattr(openmm, "PythonForce"), reason="this OpenMM has no PythonForce")
 def test_a_python_force_may_use_a_thread_pool(monkeypatch):
-    monkeypatch.setattr("feat.runs.routes.allocated_cores", lambda: 2)
+    monkeypatch.setattr("feat.runs.legs.allocated_cores", lambda: 2)
     system, positions = chain(3)
     system.addForce(openmm.PythonForce(pooled_constant))
     pooled_constant(None)
@@ -112,7 +112,7 @@ def test_samples_that_miss_a_mode_leave_no_estimate():
 
 def test_samples_pasted_in_again_add_nothing():
     x = normal(300, 2)
-    assert torch.equal(feat.State.from_energy(lambda x: x.square().sum(1) / 2, x.repeat(8, 1)).samples, x)
+    assert torch.equal(feat.State.from_energy(lambda x: x.square().sum(1) / 2, x.repeat(8, 1)).components.samples, x)
 
 
 def test_a_sampler_finds_a_narrow_remote_mode():
@@ -168,7 +168,7 @@ def test_an_extension_without_time_keeps_the_result(kind, tmp_path, monkeypatch)
     first = result(target_error=0.05)
     for stage in (tmp_path / "stages").rglob("*.safetensors"):
         stage.unlink()
-    monkeypatch.setattr("feat.core.clock._GRACE", 0.0)
+    monkeypatch.setattr("feat.core.budget.GRACE", 0.0)
     again = result(target_error=1e-4, max_minutes=1e-4)
     assert (again.delta_f, again.error, again.verdict) == (first.delta_f, first.error, "reliable")
     assert again.target_reached is False

@@ -11,16 +11,17 @@ from scipy.integrate import quad
 
 import feat
 from feat.cli.main import main
-from feat.runs import effort
+from feat.mcmc.equilibrium.functions import FunctionSettings
+from feat.methods.transport import settings
 from tests.examples import agrees
 
 
 @pytest.fixture(autouse=True)
 def short_training(monkeypatch):
     """Any network gives the exact answer."""
-    plan = effort.Learning.of
-    monkeypatch.setattr(effort.Learning, "of", lambda *given: replace(plan(*given), steps=160))
-    monkeypatch.setattr("feat.runs.supplies.functions._MODEL_SWEEPS", 60)
+    plan = settings.NetworkSettings.of
+    monkeypatch.setattr(settings.NetworkSettings, "of", lambda *given: replace(plan(*given), steps=160))
+    monkeypatch.setattr("feat.mcmc.equilibrium.functions.FUNCTION", FunctionSettings(sweeps=60))
 
 
 def pair_f(depth):
@@ -41,7 +42,7 @@ def test_wells_a_hundred_times_narrower_than_their_spread(device):
 
 @pytest.mark.parametrize("warmth", [1.0, 0.4])
 def test_a_pair_of_particles_with_and_without_an_anneal(warmth, monkeypatch, tmp_path, device):
-    monkeypatch.setattr(effort, "warmth", lambda left, level: warmth)
+    monkeypatch.setattr(settings.PathSettings, "beta_scale", lambda left, level: warmth)
     gas, pair = (feat.State.from_model("cluster", {"particles": 2, "depth": depth}) for depth in (0, 2))
     result = feat.free_energy(
         gas, pair, method="transport", target_error=0.1, output=tmp_path / "first", device=device.type
@@ -77,9 +78,9 @@ def test_a_users_particles_in_a_plane(two_sided):
 @pytest.mark.parametrize(
     ("symmetry", "cause"),
     [
-        (feat.Particles(2), "when a sample is shifted"),
+        (feat.Particles(2), "when shifted"),
         (feat.Lattice((2, 3)), "shifted along axis 0"),
-        (feat.Lattice([4]), "has 4 coordinates, but the samples have 6"),
+        (feat.Lattice([4]), "has 4 coordinates, but the length of a sample is 6"),
         ("particles", "feat.Particles"),
     ],
 )

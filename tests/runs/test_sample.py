@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import feat
-from feat.models.mixtures import Mixture
+from feat.potentials.analytic.mixtures import Mixture
 from feat.samplers.control import Adjoint
 
 DIPEPTIDE = Path(__file__).parents[2] / "systems/alanine-dipeptide/alanine-dipeptide"

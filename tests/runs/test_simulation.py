@@ -9,25 +9,36 @@ import pytest
 import torch
 
 import feat
+from feat.core.budget import Budget, Stopped
+from feat.core.stages import Stages
 from feat.errors import InputError
 from feat.estimators.verdict import sampling_reasons
-from feat.runs.simulation import check_pair, simulation_leg
-from feat.runs.stages import Stages, Stopped
-from feat.sampling.dynamics.engine import Engine, Snapshot
-from feat.sampling.dynamics.protocol import Protocol
-from feat.sampling.dynamics.switches import Switches, solute_torsions
-from feat.sampling.dynamics.tasks import DISSIPATION, Trajectories
-from feat.states.simulated import SimulatedState
+from feat.mcmc.dynamics.engine import Engine, Snapshot
+from feat.mcmc.dynamics.tasks import DISSIPATION, Trajectories
+from feat.methods.base import LegPlan
+from feat.methods.openmm_switches import Switches, solute_torsions
+from feat.methods.openmm_switching import OpenMMSwitching
+from feat.states.openmm_systems import OpenMMSystem
+from feat.states.parameter_paths import ParameterPath
 from feat.states.state import State
 from tests.examples import finish
+from tests.mcmc.dynamics.systems import TEMPERATURE, at, harmonic, wells
 from tests.molecules.files.samples import dipeptide
-from tests.sampling.dynamics.systems import TEMPERATURE, at, harmonic, wells
 from workflows.benchmarks.umbrella import PHI, rotated
 
 
+def states(a, b):
+    return {name: own if isinstance(own, State) else State(own) for name, own in zip("AB", (a, b), strict=True)}
+
+
+def check_pair(a, b):
+    if reason := OpenMMSwitching().unsupported(states(a, b)):
+        raise InputError(reason)
+
+
 def run(a, b, target=0.2, seed=0, folder=None, seconds=120.0, stop=None, progress=lambda *_: None):
-    stages = Stages("B", seed, folder, time.monotonic() + seconds, stop or Event(), progress)
-    return simulation_leg(stages, a, b, ["A", "B"], target, torch.device("cpu"))
+    stages = Stages("B", seed, Budget(time.monotonic() + seconds, stop=stop or Event()), progress, folder)
+    return OpenMMSwitching().run(LegPlan("AB", list(states(a, b).values()), [], target, stages, torch.device("cpu")))
 
 
 def stiffening():
@@ -109,7 +120,7 @@ def test_no_time_gives_no_number_and_more_time_makes_up_for_it(tmp_path):
 
 def test_pairs_that_no_switch_joins_are_refused():
     a = at(harmonic())
-    hot = SimulatedState.build(harmonic(), a.positions, 350.0, timestep=10)
+    hot = OpenMMSystem.build(harmonic(), a.positions, 350.0, timestep=10)
     function = State.from_energy(lambda x: x.square().sum(1), torch.randn(100, 1, generator=torch.Generator()))
     for b, cause in ((hot, "350 K"), (at(harmonic(3)), "different Systems"), (function, "same System")):
         with pytest.raises(InputError, match=f"{cause}.*method=transport"):
@@ -140,14 +151,14 @@ def test_chains_that_stay_in_different_rotamers_are_doubted():
     assert {frozenset(atoms[1:3]) for atoms in torsions.tolist()} >= {frozenset((6, 8)), frozenset((8, 14))}  # φ and ψ
 
     def disagreement(angles):
-        state = SimulatedState.build(system, dipeptide().positions, TEMPERATURE, timestep=0.05)
+        state = OpenMMSystem.build(system, dipeptide().positions, TEMPERATURE, timestep=0.05)
         engine = Engine(state, torch.device("cpu"))
         engine.steps = lambda picoseconds: 1  # so that every chain stays where it is put
         ends = [Trajectories(state, engine) for _ in range(2)]
         for end, (chain, phi) in itertools.product(ends, enumerate(angles)):
             x = rotated(state.positions, PHI, phi)
             end.place(Snapshot(x, np.zeros_like(x), state.box), chain)
-        switches = Switches(ends, Protocol.between(state, state), torch.Generator())
+        switches = Switches(ends, ParameterPath.between(state, state), torch.Generator())
         switches.slices = 16
         finish(switches, seed=0)
         return sampling_reasons(*switches.disagreement(0, 16))

@@ -135,8 +135,8 @@ def test_a_function_written_for_double_precision():
 
 def test_more_time_redoes_what_the_clock_cut_short(tmp_path):
     state = examples.state("butyronitrile")
-    rushed = run(state, max_minutes=1e-5, output=tmp_path)
-    assert rushed.verdict != "reliable" and any("cut short" in reason for reason in rushed.reasons)
+    shortened = run(state, max_minutes=1e-5, output=tmp_path)
+    assert shortened.verdict != "reliable" and any("cut short" in reason for reason in shortened.reasons)
     assert run(state, max_minutes=np.int64(10), output=tmp_path).delta_f == run(state).delta_f
 
 
@@ -170,7 +170,7 @@ def test_a_window_on_a_distance_costs_its_share_of_the_weight(device):
         for region in ([], [{"distance": [0, 2], "nm": [0.255, 0.27]}])
     )
     assert examples.agrees(feat.free_energy(free, held, device=device.type), -np.log(share))
-    with pytest.raises(feat.InputError, match="windows on a distance"):
+    with pytest.raises(feat.InputError, match="restraints on a distance"):
         feat.free_energy(free, held, method="mbar")
 
 

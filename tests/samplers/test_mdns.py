@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import feat
-from feat.models.ising import Ising
+from feat.potentials.analytic.ising import Ising
 from feat.samplers.mdns import MDNS
 from feat.samplers.spins import SpinTarget
 
@@ -53,7 +53,7 @@ def test_a_spin_glass_in_a_field():
     [
         (glass(4), {"symmetry": feat.Lattice((2, 2))}, "does not have the symmetry"),
         (lambda s: s.sum(1).log(), {"sites": 4}, "must be finite"),
-        (lambda s: s, {"sites": 4}, "one value for each row"),
+        (lambda s: s, {"sites": 4}, "one number for each row"),
         (glass(4), {"sites": 4000}, "1 to 1,024"),
     ],
 )

@@ -6,13 +6,13 @@ import pytest
 import torch
 
 from feat.estimators.exponential import exponential_average
-from feat.runs.energy_only.setups import Method
 from feat.samplers.cmcd import log_variance
 from feat.samplers.nets import action, pinn_residuals
 from feat.samplers.references import Isotropic
-from feat.samplers.sampler import Rehearsal
+from feat.samplers.sampler import OnPolicyTraining
+from feat.samplers.setups import SamplerChoice
 from feat.samplers.target import FunctionTarget
-from feat.samplers.tempering import Schedule
+from feat.samplers.tempering import AnnealingSchedule
 
 LOG_Z = 0.225791
 
@@ -21,12 +21,12 @@ def built(method, loss=None, steps=None, training=0, offset=0.0, device="cpu"):
     generator = torch.Generator(device).manual_seed(0)
     target = FunctionTarget(lambda x: 2 * (x[:, 0] - 2) ** 2 + offset, 1, None, None, generator.device)
     reference = Isotropic(target, torch.ones(1, 1))
-    schedule = Schedule(reference, 512, generator)
+    schedule = AnnealingSchedule(reference, 512, generator)
     schedule.advance(0)
     known = 2 + torch.randn(2048, 1, generator=generator, device=device) / 2
-    sampler = Method(method, loss, steps).sampler(reference, schedule, known, seed=0).to(device)
+    sampler = SamplerChoice(method, loss, steps).sampler(reference, schedule, known, seed=0).to(device)
     if training:
-        rehearsal = Rehearsal(sampler, training, generator)
+        rehearsal = OnPolicyTraining(sampler, training, generator)
         while rehearsal.done < rehearsal.slices:
             rehearsal.advance(0)
     return sampler, known, generator

@@ -14,8 +14,8 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
+import synthetic
 
-from feat.estimators import synthetic
 from feat.estimators.leg import analyze_leg
 
 FAMILIES = {

@@ -10,10 +10,11 @@ import numpy as np
 import torch
 
 import feat
-from feat.molecules.kernel import layout
-from feat.molecules.kernel.tables import Tables
-from feat.molecules.potential import KernelPotential
-from feat.sampling.replicas import Replicas
+from feat.mcmc.exchange import ReplicaExchange
+from feat.mcmc.moves import Moves
+from feat.molecules.parameters import layout
+from feat.molecules.parameters.tables import Tables
+from feat.potentials.force_field import KernelPotential
 
 CHAINS, BURN_IN, SWEEPS = 16, 60, 120
 
@@ -24,24 +25,24 @@ def ladder(count: int, seed: int = 0) -> tuple[float, float, float]:
     tables.pairs[:count, :count, :2] = 8.0
     for particle in range(count):
         tables.add(layout.BOND, (particle, count), (0.0, 1.0))
-    potential = KernelPotential(tables, (), np.zeros((0, count + 3), np.int32), torch.device("cpu"))
+    potential = KernelPotential(tables, (), torch.device("cpu"))
     scales = torch.linspace(0, 1, round(5 * count**0.5) + 1) ** 6  # a core's volume goes as the fourth root
     generator = torch.Generator().manual_seed(seed)
     row = 1.2 * torch.arange(6.0)
     grid = torch.cartesian_prod(row, row, row) - 2.9
     starts = grid[grid.norm(dim=1).argsort()[: count + 1]].expand(len(scales), CHAINS, -1, -1)
-    weights = torch.stack([scales**0, scales**0, scales], dim=1)
-    replicas = Replicas(potential, starts, weights, generator)
-    sweep = replicas.sweeper(80)
-    replicas.step_sizes.fill_(0.008)
-    replicas.adaptation.fill_(0.2)
+    weights = torch.stack([scales**0, scales**0, scales, scales**0], dim=1)
+    exchange = ReplicaExchange(Moves.of(potential), starts, weights, generator)
+    sweep = exchange.sweeper(80)
+    exchange.step_sizes.fill_(0.008)
+    exchange.adaptation.fill_(0.2)
     for _ in range(BURN_IN):
         sweep()
-    replicas.adaptation.zero_()
+    exchange.adaptation.zero_()
     began, pairs = time.process_time(), []
     for _ in range(SWEEPS):
         sweep()
-        pairs.append(replicas.point.parts[:, 2].view(len(scales), CHAINS).double().clone())
+        pairs.append(exchange.point.parts[:, 2].view(len(scales), CHAINS).double().clone())
     seconds, u, gaps = time.process_time() - began, torch.stack(pairs, 2).numpy(), scales.diff().double().numpy()
 
     def total(chains: np.ndarray) -> float:

@@ -15,7 +15,7 @@ from commands import header, row
 
 from feat import diffusion
 from feat.cli.main import main
-from feat.models.mixtures import Mixture, random_mixture
+from feat.potentials.analytic.mixtures import Mixture, random_mixture
 
 LARGE = ("annealing", "diffusion.correctors=[rnc]", "diffusion.particles=100000", "diffusion.reference=400000")
 EXPERIMENTS = ("density", "superposition", "steering", "finetuning", "training", "annealing", "energy")

@@ -49,9 +49,9 @@ def estimate(job: str, seed: int, seconds: float, files: tuple[str, str] = DIPEP
     logging.getLogger("pymbar").setLevel(logging.ERROR)
     import pymbar
 
-    (rungs, (first, last)), rng = LADDERS[job], np.random.default_rng(seed)
-    contexts = [context_for(files, *rung, seed) for rung in rungs]
-    temperatures, strengths = np.array(rungs, dtype=float).T
+    (replicas, (first, last)), rng = LADDERS[job], np.random.default_rng(seed)
+    contexts = [context_for(files, *replica, seed) for replica in replicas]
+    temperatures, strengths = np.array(replicas, dtype=float).T
     probes = [context_for(files, 300, strength, seed) for strength in sorted({0, strengths.max()})]
 
     def energy(context: openmm.Context, x: unit.Quantity) -> float:
@@ -67,12 +67,14 @@ def estimate(job: str, seed: int, seconds: float, files: tuple[str, str] = DIPEP
         ends = np.array([[energy(probe, each) for probe in probes] for each in x])
         u = (ends[:, :1] + strengths * (ends[:, -1:] - ends[:, :1])) / (GAS_CONSTANT * temperatures)
         rounds.append(u)
-        for a in range(len(rounds) % 2, len(rungs) - 1, 2):
+        for a in range(len(rounds) % 2, len(replicas) - 1, 2):
             if rng.exponential() > u[a, a + 1] + u[a + 1, a] - u[a, a] - u[a + 1, a + 1]:
                 for to, source in ((a, a + 1), (a + 1, a)):
                     contexts[to].setPositions(x[source])
                     warmer = np.sqrt(temperatures[to] / temperatures[source])
                     contexts[to].setVelocities(states[source].getVelocities(asNumpy=True) * warmer)
     kept = np.array(rounds[int(BURN_IN * len(rounds)) :])
-    f = pymbar.MBAR(kept.transpose(2, 1, 0).reshape(len(rungs), -1), [len(kept)] * len(rungs), initialize="BAR").f_k
+    f = pymbar.MBAR(
+        kept.transpose(2, 1, 0).reshape(len(replicas), -1), [len(kept)] * len(replicas), initialize="BAR"
+    ).f_k
     return float(f[last] - f[first]), time.process_time() - start

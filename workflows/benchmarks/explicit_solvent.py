@@ -14,20 +14,22 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from threading import Event
 
 import numpy as np
 import openmm
 import torch
 from openmm import unit
 
+from feat.core.budget import Budget
+from feat.core.stages import Stages
+from feat.mcmc.dynamics.engine import FRICTION, Engine, choose_platform
+from feat.mcmc.dynamics.tasks import switch_steps
+from feat.methods.base import LegPlan
+from feat.methods.openmm_switching import OpenMMSwitching
 from feat.molecules.alchemy import COUPLED, DECOUPLED
-from feat.runs.simulation import simulation_leg
-from feat.runs.stages import Stages
-from feat.sampling.dynamics.engine import FRICTION, Engine, choose_platform
-from feat.sampling.dynamics.protocol import Protocol
-from feat.sampling.dynamics.tasks import switch_steps
-from feat.states.simulated import SimulatedState
+from feat.states.openmm_systems import OpenMMSystem
+from feat.states.parameter_paths import ParameterPath
+from feat.states.state import State
 from workflows.hydration_explicit import EXAMPLE, TEMPERATURE, TIMESTEP, solvated
 
 STERICS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1.0)
@@ -36,8 +38,8 @@ FIRST_PS, SETTLE_PS, ROUND_PS, FRAME_PS = 20, 5, 10, 0.4
 MIN_ROUNDS = 3
 
 
-def end_states(system: openmm.System, positions: np.ndarray) -> list[SimulatedState]:
-    return [SimulatedState.build(system, positions, TEMPERATURE, None, end, TIMESTEP) for end in (DECOUPLED, COUPLED)]
+def end_states(system: openmm.System, positions: np.ndarray) -> list[OpenMMSystem]:
+    return [OpenMMSystem.build(system, positions, TEMPERATURE, None, end, TIMESTEP) for end in (DECOUPLED, COUPLED)]
 
 
 def plain_context(system: openmm.System, positions: np.ndarray, seed: int, device: torch.device) -> openmm.Context:
@@ -53,8 +55,9 @@ def plain_context(system: openmm.System, positions: np.ndarray, seed: int, devic
 
 
 def switching(system: openmm.System, positions: np.ndarray, args: argparse.Namespace) -> dict[str, object]:
-    stages = Stages("water", args.seed, args.stages, time.monotonic() + 60 * args.max_minutes, Event(), lambda *_: None)
-    outcome = simulation_leg(stages, *end_states(system, positions), ["gas", "water"], args.error, args.device)
+    stages = Stages("water", args.seed, Budget.of(args.max_minutes), folder=args.stages)
+    states = [State(end) for end in end_states(system, positions)]
+    outcome = OpenMMSwitching().run(LegPlan(["gas", "water"], states, [], args.error, stages, args.device))
     leg = outcome.leg
     found = {"delta_f": leg.delta_f, "error": leg.error, "verdict": leg.verdict, "reasons": leg.reasons}
     return found | {"notes": outcome.notes, "overlap": leg.overlap, "bounds": leg.bounds} | outcome.metrics
@@ -112,7 +115,7 @@ def speed(
 ) -> dict[str, object]:
     """Switches, each charged for a new Context too, in turn with as many plain steps. Half of the stages are PME's."""
     (gas, water), seed = end_states(system, positions), args.seed
-    protocol, engine = Protocol.between(water, gas, 13), Engine(water, args.device)
+    protocol, engine = ParameterPath.between(water, gas, 13), Engine(water, args.device)
     steps, context = switch_steps(protocol), plain_context(system, positions, seed, args.device)
     context.getIntegrator().step(500)
     with engine.seeded(seed):

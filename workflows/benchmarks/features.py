@@ -169,7 +169,10 @@ def samplers(folder: Path) -> Iterator[Case]:
     for side in (8, 20):
         job = {"sample": {"target": "ising", "side": side, "beta": 0.4}}
         code = f"feat.sample_spins(Ising({side}, 0.4), symmetry=feat.Lattice(({side}, {side})))"
-        imports, peer = "feat.sample; from feat.models.ising import Ising", ("metropolis_annealing", side, 0.4, 5)
+        imports, peer = (
+            "feat.sample; from feat.potentials.analytic.ising import Ising",
+            ("metropolis_annealing", side, 0.4, 5),
+        )
         yield Case("`sample_spins`, ±0.01", f"Ising, {side} × {side}", _job(folder, job), code, imports, peer, 0.01)
 
 
@@ -177,7 +180,9 @@ def diffusion(folder: Path) -> Iterator[Case]:
     for dim, samples in ((3, 2_000), (30, 10_000)):
         mixture = {"components": 4, "dim": dim, "width": 0.5, "span": 6, "seed": 3}
         job = {"diffusion": {"task": "density", "mixtures": [mixture], "samples": samples}}
-        imports = "import torch; from feat.diffusion import steer, train; from feat.models.mixtures import *"
+        imports = (
+            "import torch; from feat.diffusion import steer, train; from feat.potentials.analytic.mixtures import *"
+        )
         imports += f"\nx = random_mixture(**{mixture}).sample({samples}, torch.Generator())"
         code = "model = train(x); model.log_density(x[:100]); steer(model, beta=1.5)"
         yield Case("diffusion: train, use", f"{samples:,} samples, d = {dim}", _job(folder, job), code, imports)

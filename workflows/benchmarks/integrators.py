@@ -7,11 +7,11 @@ import torch
 from commands import header, row
 
 import feat
+from feat.coordinates.spaces import FunctionSpace
 from feat.core.paths import retrace
+from feat.learning.one_sided import OneSidedTransport
 from feat.learning.training import Training
-from feat.models.mixtures import random_mixture
-from feat.states.space import FunctionSpace
-from feat.transport.one_sided import OneSidedTransport
+from feat.potentials.analytic.mixtures import random_mixture
 
 STEPS, PATHS = 32, 1024
 

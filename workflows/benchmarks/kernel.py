@@ -13,9 +13,8 @@ import openmm
 import torch
 from commands import header, row
 
-from feat.core.potential import Jumps
 from feat.molecules.files import load_molecule
-from feat.molecules.potential import make_potential
+from feat.potentials.force_field import make_potential
 
 HERE = Path(__file__).parent
 DIPEPTIDE, TRIPEPTIDE = (
@@ -46,7 +45,7 @@ def with_openmm(molecule, platform):
 
 
 def with_kernel(molecule):
-    potential = make_potential(molecule, (), Jumps(), torch.device("cpu"))
+    potential = make_potential(molecule, (), torch.device("cpu"))
     x = torch.as_tensor(molecule.positions).float() + 0.002 * torch.randn(512, len(molecule.positions), 3)
     return fastest(lambda: [potential.evaluate(x) for _ in range(20)], 20 * len(x))
 

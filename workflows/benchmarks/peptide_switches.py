@@ -7,7 +7,6 @@ It shares the run's sampling and nothing else: no map, no network and no absolut
 
 import argparse
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import mdtraj
@@ -15,16 +14,16 @@ import torch
 
 import feat
 from feat.cli.execute import states_of
-from feat.cli.job_file import read_job_file
+from feat.cli.plan import read_job_file
+from feat.coordinates.zmatrix import ZMatrix
 from feat.core.batches import spread
-from feat.molecules.chart import Chart
+from feat.mcmc.annealing import Annealing
+from feat.mcmc.integrators import InternalLeapfrog, mean_hessian
+from feat.mcmc.moves import Moves
 from feat.molecules.graph import bond_graph
-from feat.molecules.potential import make_potential
-from feat.runs.folder import read_result
-from feat.runs.outputs import file_stem
-from feat.sampling.annealing import Annealing
-from feat.sampling.bridges import between_molecules
-from feat.sampling.preconditioning import Preconditioned, mean_hessian
+from feat.potentials.force_field import make_potential
+from feat.runs.folder import file_stem, read_result
+from feat.states.transformations import between_molecules
 
 STEP_SIZE = 9e-4
 
@@ -36,18 +35,22 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=150)
     given = parser.parse_args()
     began, generator = time.process_time(), torch.Generator().manual_seed(0)
-    a, b = states_of(read_job_file(given.run / "config.yaml").job)
+    a, b = states_of(read_job_file(given.run / "config.yaml").job())
     chains = read_result(given.run).metrics["chains"][a.name]
     files = [given.run / "samples" / f"{file_stem(k, state.name)}.dcd" for k, state in enumerate((a, b))]
     frames = [torch.as_tensor(mdtraj.load(f, top=f.with_suffix(".pdb")).xyz).unflatten(0, (-1, chains)) for f in files]
     rounds = given.paths // chains
     starts = [spread(x, rounds).transpose(0, 1).flatten(0, 1) for x in frames]
-    bridge, chart = between_molecules(a, b, starts), Chart.plan(bond_graph(a.molecule), starts[0])
-    vacuum = make_potential(a.molecule, (), bridge.potential.jumps, torch.device("cpu"))
-    hessian = mean_hessian(vacuum, chart, starts[0], a.kt, generator)
-    bridge = replace(bridge, potential=Preconditioned(bridge.potential, chart, hessian))
+    transformation, zmatrix = between_molecules(a, b, starts), ZMatrix.plan(bond_graph(a.molecule), starts[0])
+    vacuum = make_potential(a.molecule, (), torch.device("cpu"))
+    hessian = mean_hessian(vacuum, zmatrix, starts[0], a.kt, generator)
+    moves = Moves.of(
+        transformation.potential, transformation.jumps, InternalLeapfrog(transformation.potential, zmatrix, hessian)
+    )
     schedule = torch.linspace(0, 1, given.steps + 1)
-    annealing = Annealing(bridge, schedule, torch.full_like(schedule, STEP_SIZE), "long", generator)
+    annealing = Annealing(
+        moves, transformation.weights(schedule.double()), torch.full_like(schedule, STEP_SIZE), 20, generator
+    )
     works = [annealing.run(x, way)[0].numpy() for x, way in zip(starts, (1, -1), strict=True)]
     labels = torch.arange(chains).repeat_interleave(rounds).numpy()
     leg = feat.crooks(*works, forward_chains=labels, reverse_chains=labels).legs[0]

@@ -19,16 +19,16 @@ from pathlib import Path
 import torch
 
 import feat
-from feat.models.ising import Ising
-from feat.models.mixtures import Mixture
-from feat.models.targets import TARGETS
-from feat.models.wells import many_well_log_z
-from feat.samplers.survey import Plain
+from feat.experiments.targets import TARGETS
+from feat.mcmc.exchange import ReplicaExchange
+from feat.mcmc.moves import Moves
+from feat.potentials.analytic.ising import Ising
+from feat.potentials.analytic.mixtures import Mixture
+from feat.potentials.analytic.wells import many_well_log_z
+from feat.samplers.mode_search import TargetPotential
 from feat.samplers.target import FunctionTarget
-from feat.sampling.replicas import Replicas
-from feat.sampling.stages import tempering
 
-METHODS = ["ais", "plain", "cmcd", "cmcd:kl", "nets", "nets:action-matching", "adjoint", "asbs"]
+SAMPLERS = ["ais", "plain", "cmcd", "cmcd:kl", "nets", "nets:action-matching", "adjoint", "asbs"]
 TARGET_ERRORS = {"funnel": 0.003, "lj13": 0.02, "lj55": 0.15, "ising": 0.003}  # the rest keep the default
 # Computed by other means: long annealing for the clusters, and transport with BAR for the dipeptide.
 LOG_Z = {"gmm40": 0, "funnel": 0, "many_well": many_well_log_z(32), "dw4": 29.67, "lj13": 59.90, "lj55": 384.1}
@@ -60,18 +60,18 @@ def reference_energies(name: str) -> tuple[torch.Tensor, torch.Tensor, float]:
     """Two independent sets from replica exchange that starts on a grid, and E[x · ∇u] over the free dimensions."""
     (energy, dim, (count, space)), generator = TARGETS[name](), torch.Generator().manual_seed(0)
     target = FunctionTarget(energy, dim, feat.Particles(count, space), None, torch.device("cpu"))
-    rungs, spacing, stride = (3, 3.5, 8) if name == "dw4" else (1, 1.1, 8)
+    replicas, spacing, stride = (3, 3.5, 8) if name == "dw4" else (1, 1.1, 8)
     grid = torch.cartesian_prod(*[torch.arange(math.ceil(count ** (1 / space))) * spacing] * space)[:count]
-    starts = target.free(grid.view(1, -1)).expand(rungs, 256, -1)
-    replicas = Replicas(Plain(target), starts, torch.tensor(1.0), generator)
-    replicas.step_sizes.fill_(0.01)
-    replicas.scales.copy_(tempering(rungs, 0.25))
+    starts = target.free(grid.view(1, -1)).expand(replicas, 256, -1)
+    exchange = ReplicaExchange(Moves.of(TargetPotential(target)), starts, torch.tensor(1.0), generator)
+    exchange.step_sizes.fill_(0.01)
+    exchange.scales.copy_(0.25 ** torch.linspace(0, 1, replicas))
     frames = []
     for sweep in range(-_BURN_IN, stride * 2 * COMPARED // 256):
-        replicas.adaptation.fill_(0.2 if sweep < -_BURN_IN / 2 else 0.0)
-        replicas.stir()
+        exchange.adaptation.fill_(0.2 if sweep < -_BURN_IN / 2 else 0.0)
+        exchange.hot_sweep()
         if sweep >= 0 and sweep % stride == 0:
-            frames.append(replicas.rung().x.clone())
+            frames.append(exchange.replica().x.clone())
     x = torch.stack(frames, dim=1).flatten(0, 1)
     u, score = target(x)
     return *u.chunk(2), float(-(x * score).sum(1).mean()) / target.dim
@@ -131,7 +131,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("--targets", nargs="+", required=True, help="also gaussian, two_modes, aldp and ising:BETA")
-    parser.add_argument("--methods", nargs="+", default=METHODS, help="for spins, mdns and mdns:random")
+    parser.add_argument("--methods", nargs="+", default=SAMPLERS, help="for spins, mdns and mdns:random")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--minutes", type=float, default=10)
     options = parser.parse_args()

@@ -13,7 +13,7 @@ import numpy as np
 from commands import header, row
 
 import feat
-from feat.models.targets import TARGETS
+from feat.experiments.targets import TARGETS
 from feat.report.plot import BLUE, GREY, INK, ORANGE, Axis, Plot
 
 COLOURS = {"ais": INK, "cmcd": BLUE, "nets": ORANGE, "adjoint": "#009e73", "asbs": "#cc79a7"}

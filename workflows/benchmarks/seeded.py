@@ -3,7 +3,7 @@
     python workflows/benchmarks/seeded.py before.json [--seeds 10] [NAME ...]   # on the old code
     python workflows/benchmarks/seeded.py after.json --against before.json
 
-A job is `identical` if all its works or samples are. Otherwise the means over the seeds are compared, in errors.
+A job is `identical` if all its works or samples are, in single precision. Otherwise the seeds' means are compared.
 """
 
 import argparse
@@ -141,7 +141,7 @@ JOBS = {
 
 def recorded(job, seed):
     began, (value, arrays) = time.monotonic(), job(seed)
-    digest = hashlib.sha256(b"".join(np.asarray(array).tobytes() for array in arrays)).hexdigest()[:12]
+    digest = hashlib.sha256(b"".join(np.asarray(array, np.float32).tobytes() for array in arrays)).hexdigest()[:12]
     return {"value": value, "digest": digest, "seconds": time.monotonic() - began}
 
 

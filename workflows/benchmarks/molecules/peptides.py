@@ -13,7 +13,7 @@ import numpy as np
 from build import build, driven, minimised, write_inpcrd
 from scipy.spatial.transform import Rotation
 
-from feat.cli.job_file import read_experiment
+from feat.cli.plan import read_experiment
 from feat.molecules.files import load_molecule
 from feat.molecules.graph import bond_graph
 from feat.states.region import read_region
@@ -49,7 +49,7 @@ def fold(prmtop: Path, inpcrd: Path) -> None:
     molecule = replace(
         molecule, positions=minimised(molecule.system, driven(replace(molecule, positions=x), targets, steps=1))
     )
-    region = read_region(read_experiment("chignolin_solvation").job["molecule"]["region"], molecule.topology)
+    region = read_region(read_experiment("chignolin_solvation").job()["molecule"]["region"], molecule.topology)
     write_inpcrd(inpcrd, driven(molecule, [[*w.atoms, np.degrees(w.middle)] for w in region], steps=1))
 
 

@@ -1,0 +1,2 @@
+topology: ../../systems/alanine-dipeptide/alanine-dipeptide.prmtop
+coordinates: ../../systems/alanine-dipeptide/alanine-dipeptide.crd

@@ -1,0 +1,3 @@
+# @package _global_
+target_error: 0.2
+max_minutes: 2

@@ -1,0 +1,3 @@
+# @package _global_
+target_error: 0.01
+max_minutes: 120

@@ -1,0 +1,2 @@
+cold: {temperature: 300}
+hot: {temperature: 500}

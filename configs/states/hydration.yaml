@@ -1,0 +1,2 @@
+vacuum: {solvent: vacuum}
+water: {solvent: obc2}

@@ -1,0 +1,1 @@
+"""Coordinates in which to learn: the Z-matrix, whitening, and symmetries."""

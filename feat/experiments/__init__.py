@@ -1,0 +1,1 @@
+"""Packaged benchmark experiments. The library does not depend on them."""

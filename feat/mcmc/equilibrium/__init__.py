@@ -1,0 +1,1 @@
+"""For each kind of state, a sampler of its equilibrium ensemble."""

@@ -1,0 +1,1 @@
+"""FEAT: the works of paths along a learned transport."""

@@ -1,0 +1,1 @@
+"""A force field's parameters, read from an OpenMM System into tables."""

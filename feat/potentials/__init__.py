@@ -1,0 +1,1 @@
+"""Energies and forces: the compiled kernel, OpenMM, torch functions and analytic models."""

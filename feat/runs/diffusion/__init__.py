@@ -1,1 +1,0 @@
-"""Diffusion models of states, and the jobs that try them."""

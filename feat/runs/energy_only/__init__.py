@@ -1,1 +1,0 @@
-"""Runs of the samplers, which have an energy and no samples."""

@@ -1,1 +1,0 @@
-"""Equilibrium sampling and its diagnostics."""

@@ -1,1 +1,0 @@
-"""Equilibrium runs and switches of a `SimulatedState`, on OpenMM's own integrator and platforms."""

@@ -1,1 +1,0 @@
-"""FEAT: paths between states along a learned transport."""
