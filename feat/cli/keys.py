@@ -11,7 +11,7 @@ from feat.errors import InputError
 
 Job = dict[str, Any]
 """A job as plain data, with only the keys that the user set."""
-KINDS = {"sample": "feat.experiments.sampling", "diffusion": "feat.experiments.diffusion.job"}
+KINDS = {"sample": "feat_experiments.sampling", "diffusion": "feat_experiments.diffusion.job"}
 """A job with one of these sections is no free-energy job, and that module has its `execute`."""
 
 Text: Any = Annotated[str, Field(pattern=r"^[^\x00-\x1f]*[^\x00-\x20][^\x00-\x1f]*$")]

@@ -39,7 +39,7 @@ class Space(Protocol):
 
 
 class MolecularSpace:
-    """Internal coordinates."""
+    """A molecule's energy in the coordinates of a Z-matrix, with their Jacobian."""
 
     symmetry: Symmetry | None = None
     harmonic = True

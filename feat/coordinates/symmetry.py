@@ -1,4 +1,4 @@
-"""What an energy function is blind to. A network that shares the symmetry has far less to learn."""
+"""Symmetries of an energy function. A network that shares one has far less to learn."""
 
 import math
 from dataclasses import dataclass
@@ -51,7 +51,7 @@ class Particles:
         return matrix.diagonal().mean() * torch.eye(len(matrix)).to(matrix)
 
     def centre(self, mean: Tensor) -> Tensor:
-        """The same for their mean."""
+        """The coordinates' mean, averaged over the symmetry."""
         return torch.zeros_like(mean)
 
     def images(self, x: Tensor) -> dict[str, Tensor]:

@@ -68,7 +68,7 @@ class ZMatrix:
 
     @classmethod
     def stored(cls, rows: Tensor, atoms: int) -> "ZMatrix":
-        """A zmatrix from a file. The kernel does not check its indices, so they are checked here."""
+        """A Z-matrix from a file. The kernel does not check its indices, so they are checked here."""
         placed = rows[:, 0].tolist() if rows.shape == (atoms, 6) and rows.dtype == torch.int64 else []
         if sorted(placed) != list(range(atoms)) or any(
             {*rows[k, 1:5].tolist()} - {*placed[:k]} for k in range(1, atoms)
@@ -90,7 +90,7 @@ class ZMatrix:
         return torch.cat([bonds.square().sum(1).sqrt(), third[None], angles, torch.atan2(normal, towards)]).T
 
     def log_jacobian(self, q: Tensor) -> Tensor:
-        """ln of the Cartesian volume per unit of q, with one atom fixed and all 8π² rotations; −inf off the zmatrix."""
+        """ln of the Cartesian volume per unit of q, with one atom fixed and all 8π² rotations; −inf out of range."""
         lengths, angles = q[:, : self.n - 1], q[:, self.n - 1 : 2 * self.n - 3]
         valid = (lengths > 0).all(1) & ((angles > 0) & (angles < math.pi)).all(1)
         volume = 2 * lengths.log().sum(1) + angles.sin().log().sum(1) + math.log(8 * math.pi**2)

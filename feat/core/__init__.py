@@ -1,1 +1,1 @@
-"""Energies, transition kernels and the path log-ratio."""
+"""What everything builds on: the path log-ratio, SMC, schedules, tasks and their checkpoints, the budget."""

@@ -1,4 +1,4 @@
-"""Markov chains on a learned energy. They show the depths that it gives the modes, which denoising does not."""
+"""Markov chains on a learned energy. They test the modes' relative depths, which denoised samples do not show."""
 
 import math
 from dataclasses import dataclass

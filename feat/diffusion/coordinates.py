@@ -122,7 +122,7 @@ class Internal(Coordinates):
         return y, y[:, :0]
 
     def internal(self, y: Tensor, given: Tensor) -> tuple[Tensor, Tensor]:
-        """The zmatrix's coordinates q, and ln |dq/dy|."""
+        """The Z-matrix's coordinates q, and ln |dq/dy|."""
         angles, white = y.double().split([len(self.map.soft), len(self.map.stiff)], dim=1)
         q, log_det = self.map.decode(angles, white / _VIBRATION)
         return q, log_det - white.shape[1] * math.log(_VIBRATION)

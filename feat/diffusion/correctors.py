@@ -26,7 +26,7 @@ _OVERSAMPLING = 16  # draws of the given coordinates for each particle; they cos
 
 
 class Corrector(NamedTuple):
-    """A setting of the one routine. None leaves the choice to it."""
+    """The settings that tell one steering method from another. None lets `Steering` choose."""
 
     c_a: float | None = None  # the weight of S in the downward drift
     c_b: float | None = None  # and in the upward one
@@ -86,7 +86,7 @@ class Steering:
         return torch.stack([beta * value for beta, value in zip(self.betas, values, strict=True)]).sum(0)
 
     def _check_tails(self, curvature: Tensor) -> None:
-        """Refuse only what neither the data's overall spread nor the width of its modes would confine."""
+        """Raise InputError if the product of the models cannot be normalised along some coordinate."""
         precision = self.summed([model.reference.precision(self.levels[0]) for model in self.models])
         steepest = torch.maximum(precision, curvature)
         if bool((open_ := (steepest <= 0) & ~self.coordinates.periodic).any()):

@@ -102,7 +102,7 @@ class _Matching(Training):
 
 @torch.no_grad()
 def tuned(model: Model, function: inputs.Function, steps: int, adjoint: float, seed: int, run: Runner) -> Model:
-    """See `finetune`."""
+    """The fine-tuned model. `finetune` describes the arguments, and `run` brings the training to its end."""
     generator = inputs.seeded(seed, "finetune", model.device)
     reward, steps = Reward(function, model, generator), arguments.count(steps, "steps", 40, 10**7)
     if arguments.number(adjoint, "adjoint", 0, 1) and not (reward.differentiable and model.differentiable):

@@ -16,7 +16,7 @@ _FAR = 1e3  # standard deviations from the data, where the tails are compared
 
 
 class Reward:
-    """r(y) in a model's own coordinates, with what a pilot draw from the model shows of it."""
+    """The reward r(y) in a model's own coordinates. A trial draw from the model gives its range and gradient."""
 
     def __init__(self, function: inputs.Function, model: Model, generator: torch.Generator) -> None:
         if not callable(function):
@@ -33,7 +33,7 @@ class Reward:
         return inputs.values_of(self._function, x, "reward", math.inf).to(y.device)
 
     def softened(self, y: Tensor, given: Tensor) -> Tensor:
-        """With a finite penalty in place of −inf: a guess that is forbidden may yet end where it is allowed."""
+        """The reward with a finite penalty in place of −inf, since a noisy point may yet end where it is allowed."""
         return self(y, given).nan_to_num(neginf=self._floor)
 
     @torch.enable_grad()

@@ -52,7 +52,7 @@ def unsaved(max_minutes: float, seed: int) -> Stages:
 
 @dataclass(frozen=True)
 class Settings:
-    """See `train`."""
+    """The settings of a model's network and training, as `train` describes them."""
 
     kind: str = "score"
     regulariser: float | None = None

@@ -47,7 +47,7 @@ class _Mapped(Coordinates):
 
 
 def as_model(transport: OneSidedTransport, x: Tensor, like: Tensor) -> Model:
-    """x are samples of the transport's state, and `like` is how the user holds them."""
+    """The transport as a diffusion model, calibrated on its state's samples x. `like` gives the users' dtype."""
     transport.requires_grad_(False)
 
     @torch.no_grad()

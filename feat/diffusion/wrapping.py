@@ -61,7 +61,7 @@ class _Wrapped:
 
     @torch.enable_grad()
     def probed(self, y: Tensor) -> "_Wrapped":
-        """Itself, having found out whether gradients pass through the function."""
+        """Test whether gradients pass through the function, note the answer, and return this object."""
         try:
             self(y.clone().requires_grad_(), y.new_tensor([np.exp(self.log_levels[-1])]), y[:, :0])
         except InputError:

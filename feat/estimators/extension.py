@@ -26,8 +26,8 @@ def kept_over(earlier: Result, extension: Result) -> Result | None:
     """
     if earlier.delta_f is None or _rank(extension) <= _rank(earlier):
         return None
-    routes = "the first run", "its extension"
-    doubts = [reason.text for reason in policy.route_reasons(routes, earlier.estimate, extension.estimate)]
+    runs = "the first run", "its extension"
+    doubts = [reason.text for reason in policy.agreement_reasons(runs, earlier.estimate, extension.estimate)]
     if _paths(extension) > _paths(earlier):
         doubts += extension.reasons
     cap: Verdict = "marginal" if doubts else "reliable"

@@ -16,7 +16,7 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class StateResult:
-    """One state's free energy in kT: `delta_f` relative to the first state, and `f` where the route yields it."""
+    """One state's free energy in kT: `delta_f` relative to the first state, and `f` where the method yields it."""
 
     delta_f: float | None
     error: float | None

@@ -43,7 +43,7 @@ FIT_P_VALUE = Threshold(1e-6, 1e-3)  # Crooks' relation
 SCATTER_P_VALUE = Threshold(0, 1e-2)  # repeats against their own errors
 EFFECTIVE_CHAINS = Threshold(5, 15)  # that share the weight of an average
 SAMPLES_PER_CHAIN = Threshold(3, 10)  # one over the share of a torsion's variance that lies between chains
-ROUTE_AGREEMENT = Threshold(1 / 5, 1 / 3)  # one over the errors by which two routes differ
+METHOD_AGREEMENT = Threshold(1 / 5, 1 / 3)  # one over the errors by which two methods differ
 THIN_OVERLAP = 0.05  # below which chains that have not converged leave no estimate
 AGREEMENT = 4.0  # errors by which a cross-check may differ from BAR
 CLOSURE = 3.0  # errors by which a cycle may miss zero
@@ -245,10 +245,10 @@ def missed_mass_reasons(source: str, beyond: int, count: int, error: float) -> l
     return [Reason(verdict if surely > MISSED_SHARE[0] else "marginal", text)]
 
 
-def unsettled_reason(surveys: int) -> Reason:
+def unsettled_reason(searches: int) -> Reason:
     return Reason(
         "marginal",
-        f"Each of {surveys} independent searches found a part of the target that the earlier ones had missed, so more "
+        f"Each of {searches} independent searches found a part of the target that the earlier ones had missed, so more "
         "may remain. Give points in every mode as starts=.",
     )
 
@@ -320,16 +320,16 @@ def scatter_reasons(p_value: float, ratio: float, count: int) -> list[Reason]:
     return [Reason(verdict, text)]
 
 
-def route_reasons(routes: tuple[str, str], first: Estimate, second: Estimate) -> list[Reason]:
-    """Judge one state's Δf from two independent routes."""
+def agreement_reasons(methods: tuple[str, str], first: Estimate, second: Estimate) -> list[Reason]:
+    """Judge one state's Δf from two independent methods."""
     gap = first - second
     if gap.verdict == "unreliable":
         return []
     errors = abs(gap.delta_f) / max(gap.error, 1e-9)
-    if (verdict := ROUTE_AGREEMENT.grade(1 / max(errors, 1e-9))) == "reliable":
+    if (verdict := METHOD_AGREEMENT.grade(1 / max(errors, 1e-9))) == "reliable":
         return []
     text = (
-        f"{routes[0].capitalize()} and {routes[1]} differ by {abs(gap.delta_f):.2f} kT, which is {errors:.1f} errors. "
+        f"{methods[0].capitalize()} and {methods[1]} differ by {abs(gap.delta_f):.2f} kT, which is {errors:.1f} errors. "
         "One of them has likely missed a conformer. Run more seeds, or confine the state to a region."
     )
     return [Reason(verdict, text)]

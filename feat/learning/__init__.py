@@ -1,1 +1,1 @@
-"""Maps, interpolants, networks and the training loop."""
+"""Interpolants, networks, the transports made of them, and the training loop."""

@@ -141,7 +141,7 @@ class SwitchPilot(Task):
 
 
 def _spread(works: Tensor) -> Tensor:
-    """A standard deviation that walls and stragglers do not spoil."""
+    """The works' standard deviation from two quantiles, so that walls and outliers do not enter it."""
     free = works[(works - works.min()) < WALL / 2]
     low, high = free.quantile(torch.tensor([0.05, 0.95], dtype=free.dtype)) if len(free) else torch.zeros(2)
     return (high - low) / 3.29

@@ -27,7 +27,7 @@ SEARCH = SearchSettings()
 
 
 def chain_starts(searchers: ReplicaExchange, chains: int) -> Tensor:
-    """One structure for each chain, from searchers on a single replica at the state's temperature.
+    """One starting structure for each chain, from the searchers' structures at the state's temperature.
 
     They span all conformers found, except those too high to have any weight, such as tangled ones. The level is set
     by the second lowest, so that one odd structure cannot displace all others.

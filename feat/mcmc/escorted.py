@@ -41,7 +41,7 @@ class EscortedSwitch:
     divergence_form: bool = False
 
     def works(self, x: Tensor, direction: int, generator: torch.Generator) -> Tensor:
-        """From x at t = 0 if `direction` is 1, and at t = 1 if it is −1."""
+        """The works of switches from x: at t = 0 if `direction` is 1, and at t = 1 if it is −1."""
         times, diffusion = (t.to(x) if direction > 0 else t.flip(0).to(x) for t in (self.times, self.diffusion))
         if self.divergence_form:
             return self._divergence_works(x, times, diffusion, generator)

@@ -52,13 +52,13 @@ class ReplicaExchange:
         self.hot_sweep = self.sweeper(2 * steps)  # longer, as slow collective motions matter most when hot
 
     def take_tuning(self, tensors: dict[str, Tensor]) -> None:
-        """Copy whichever of `tensors()` these have, other than the replicas themselves."""
+        """Copy the scales, step sizes and jump tables out of another ladder's `tensors()`."""
         for name, tensor in self.tensors().items():
             if name in tensors and name not in Point._fields:
                 tensor.copy_(tensors[name])
 
     def sweeper(self, steps: int, backwards: bool = False) -> Replayed[None]:
-        """One of each move, with trajectories of `steps` steps; `backwards` gives that sweep's time reversal."""
+        """A function that makes each move once, with trajectories of `steps`; `backwards`, in the reverse order."""
 
         def sweep() -> None:
             ladder = self._ladder()

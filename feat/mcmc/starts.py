@@ -15,7 +15,7 @@ _WARM_UP = 0.2  # the share of each chain's start that is left out of the estima
 
 
 class Starts(ABC):
-    """Batches of equal size. The batch in `x` is replaced in place."""
+    """A source of starting points for paths, in batches of equal size. The batch in `x` is replaced in place."""
 
     x: Tensor
     stride = 1  # sweeps between batches, where there are any
@@ -38,7 +38,7 @@ class Starts(ABC):
         return torch.zeros_like(works)
 
     def own_correction(self) -> Tensor | float:
-        """The same at the starts."""
+        """ΔU/kT at the present starts."""
         return 0.0
 
     def adopt(self, x: Tensor, correction: Tensor) -> None:
@@ -80,7 +80,7 @@ class DrawnStarts(Starts):
 
 
 class ChainStarts(Starts):
-    """One replica of independent replica-exchange chains."""
+    """Starts from one replica of each of some independent chains of replica exchange."""
 
     movable = True
 

@@ -39,7 +39,7 @@ class BurnIn(Task):
 
     @property
     def when_late(self) -> WhenLate:  # type: ignore[override]
-        """It cannot end before some replica has found the region."""
+        """A late burn-in skips to its end, but not before some replica has found the region."""
         return WhenLate.FINISH if bool(self.exchange.point.outside.all()) else WhenLate.SKIP_TO_END
 
     @property

@@ -1,1 +1,1 @@
-"""Molecule files, force fields and internal coordinates."""
+"""Chemistry: molecule files, bonds and rings, solvent models, and force-field parameters."""

@@ -1,1 +1,1 @@
-"""Whole calculations: routes, budget, run folder and resume."""
+"""Runs jobs: the folder, checkpoints, worker processes and outputs. The algorithms are in the packages below."""

@@ -167,8 +167,8 @@ class Legs:
         return metrics
 
     def _compared(self, method: Method, outcomes: Sequence[Outcome], check: Result) -> Result:
-        own, routes = self._result(method, outcomes, {}).states, (method.name, check.method)
-        doubts = {k: policy.route_reasons(routes, own[k].estimate, check.states[k].estimate) for k in self._names}
+        own, methods = self._result(method, outcomes, {}).states, (method.name, check.method)
+        doubts = {k: policy.agreement_reasons(methods, own[k].estimate, check.states[k].estimate) for k in self._names}
         result, complete = (
             self._result(method, outcomes, doubts),
             None not in [s.delta_f for s in check.states.values()],

@@ -1,1 +1,1 @@
-"""Samplers that need only an energy. A survey finds a normalised reference; each method carries it to the target."""
+"""Samplers that need only an energy. A mode search fits a normalised reference, which each carries to the target."""

@@ -27,7 +27,7 @@ _POPULATION, _RESAMPLED_VARIANCE = 64, 6.0
 
 
 class _Relabelling(Annealing):
-    """Each move is a new label and then a trajectory, or on the way back the reverse."""
+    """Annealing whose move redraws the mixture label and then runs a trajectory; reverse paths swap the two."""
 
     def __init__(self, potential: ExcessPotential, lam: Tensor, sizes: Tensor, generator: torch.Generator) -> None:
         weights = torch.stack([torch.ones_like(lam), lam], dim=1)
@@ -78,7 +78,7 @@ class AIS(Sampler):
         return self._run(self.reference.encode(x, generator), -1, generator)[0]
 
     def _measure_lengths(self, generator: torch.Generator) -> None:
-        """Spend the steps where the works spread most. The schedule alone does not know where mixing is slow."""
+        """Measure each stretch's thermodynamic length on trial paths, so that slow stretches get more steps."""
         each, potential = math.ceil(self.steps / _STRETCHES), ExcessPotential(self.reference)
         lam, sizes, _ = self._schedule.grid(each * _STRETCHES)
         x = torch.cat(self.reference.draw(self.batch // 8, generator), dim=1)
@@ -88,7 +88,7 @@ class AIS(Sampler):
             self._lengths[k] = works.clamp(max=float(works.median()) + 8).std().nan_to_num(1.0) + 0.1
 
     def tune(self, trials: Trials) -> None:
-        """The works' variance falls as one over the steps, or faster while it is large."""
+        """Choose the steps, and whether to resample, from the variance of trial works, which falls as 1 / steps."""
         if self.steps > 2 * _FEWEST_STEPS:
             self._measure_lengths(trials.generator)
         while not self._fixed and len(works := (found := trials.works())[found.isfinite()]):

@@ -22,7 +22,7 @@ def _pooled(forward: Array, population: int) -> Array:
 
 
 def weighed(forward: Array, population: int) -> tuple[Estimate, list[Reason]]:
-    """From the forward works alone. Each `population` of them in a row counts as one."""
+    """The estimate and its doubts from the forward works alone. Each `population` in a row counts as one."""
     works = _pooled(forward, population)
     average, count = exponential_average(works), len(works)
     error = max(average.error * math.sqrt(count / max(count - 3, 1)), 1.5 / len(forward))  # Student's variance
@@ -30,7 +30,7 @@ def weighed(forward: Array, population: int) -> tuple[Estimate, list[Reason]]:
 
 
 def judged(forward: Array, reverse: dict[str, Array], end: str, population: int = 1) -> Leg:
-    """`reverse` holds sets of reverse works, by the name of the samples that they start from."""
+    """The sampler's leg. `reverse` holds sets of reverse works, by the name of the samples that they start from."""
     estimate, reasons = weighed(forward, population)
     # Resampling hides the lowest work. A path that would outweigh all the others together was surely not among them.
     lowest = forward.min() if population == 1 else estimate.delta_f - math.log(len(forward))

@@ -22,7 +22,7 @@ _GAIN = 0.04  # kT of mean work that doubling the steps must save
 
 
 def clipped(force: Tensor, limit: Tensor | float) -> Tensor:
-    """Rows no longer than `limit`. The kernels use what was clipped, so this can cost variance but never bias."""
+    """Forces cut to the length `limit`. The kernels use what was clipped, so this costs variance but adds no bias."""
     force = force.clamp(-1e15, 1e15)
     return force * (limit / (force.norm(dim=-1, keepdim=True) + 1e-20)).clamp(max=1)
 
@@ -36,7 +36,7 @@ def network(reference: Reference, heads: int, hinted: bool, generator: torch.Gen
 
 
 class Diffusion(Sampler):
-    """`known` holds the mode search's samples. Reverse paths from them keep every mode in the training data."""
+    """A sampler with a learned drift. Reverse paths from the `known` samples keep every mode in its training."""
 
     start_variance = 1.0
 
@@ -54,13 +54,13 @@ class Diffusion(Sampler):
 
     @abstractmethod
     def kernels(self) -> list[GaussianKernels]:
-        """Forward and backward."""
+        """The Gaussian kernels of the forward and of the backward path."""
 
     @abstractmethod
     def field(self, labels: Tensor) -> Fields: ...
 
     def fewer(self, count: int) -> int:
-        """The size of a training batch. Each of many identical particles is an example of its own."""
+        """`count` training paths, or fewer for identical particles, since each particle is an example of its own."""
         symmetry = self.reference.target.symmetry
         return math.ceil(count * min(4 / symmetry.count, 1)) if isinstance(symmetry, Particles) else count
 
@@ -72,7 +72,7 @@ class Diffusion(Sampler):
         return math.sqrt(self.start_variance) * z, labels
 
     def work(self, first: Tensor, last: Tensor, phi: Tensor, log_ratio: Tensor) -> Tensor:
-        """Of a forward path; `phi` is Φ at its last point."""
+        """The work of a forward path from `first` to `last`; `phi` is the excess energy Φ at `last`."""
         return phi + gaussian_energy(last) - gaussian_energy(first, self.start_variance) + log_ratio
 
     @torch.no_grad()
@@ -94,7 +94,7 @@ class Diffusion(Sampler):
         return trials.works()
 
     def tune(self, trials: Trials) -> None:
-        """Double the steps for as long as that pays."""
+        """Double the steps for as long as that lowers the mean work enough."""
         tried = {}
 
         def trial(steps: int) -> Tensor:

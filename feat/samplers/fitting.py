@@ -18,7 +18,7 @@ _PER_COORDINATE = 9  # components at most, in a product
 
 
 class _Fit:
-    """Points in blocks (B, b, n), in float64. Both steps are matrix products with their first and second powers."""
+    """Expectation-maximisation for n points in B independent blocks of b coordinates, (B, b, n) in float64."""
 
     def __init__(self, x: Tensor, blocks: int, full: bool) -> None:
         x, self._full = in_blocks(x.double(), blocks), full
@@ -29,7 +29,7 @@ class _Fit:
         self._powers = x[:, :0]
 
     def powers(self) -> Tensor:
-        """They are made on first use: one component needs none, and may have too many coordinates for them."""
+        """The points' first and second powers. They are made on first use, as a single component needs none."""
         if not self._powers.numel():
             x, (i, j) = self.x, self._pairs
             self._powers = torch.cat([torch.ones_like(x[:, :1]), x, x[:, i] * x[:, j]], dim=1)
@@ -47,7 +47,7 @@ class _Fit:
         return counts, means, second
 
     def maximised(self, shares: Tensor, importance: Tensor | None) -> Components:
-        """A component with few points leans towards its diagonal, and one with too few, or no spread, is dropped."""
+        """The M step. A component with few points leans towards its diagonal, and an empty one is dropped."""
         counts = shares.sum(2)
         masses, means, second = self._moments(shares if importance is None else shares.mul_(importance))
         variances = (second.diagonal(dim1=2, dim2=3) if self._full else second) - means.square()
@@ -67,7 +67,7 @@ class _Fit:
         return Components(weights, means + self._centre, roots, inverses)
 
     def expected(self, components: Components) -> tuple[Tensor, float]:
-        """Each component's share of each point, and the log likelihood."""
+        """The E step: each component's share of each point, and the log likelihood."""
         means, inverses, (i, j) = components.means - self._centre, components.inverses, self._pairs
         if self._full and means.shape[1] == 1:
             logs = components._replace(means=means).whitened(self.x)[1]

@@ -61,7 +61,7 @@ class Langevin(Diffusion):
         return [along(times, spread), along(times.flip(0), spread.flip(0))]
 
     def pull(self, force: Tensor, lam: Tensor, size: Tensor) -> Tensor:
-        """−λ ∇Φ, cut off where a step along it would overshoot."""
+        """The force −λ ∇Φ, clipped where a step along it would overshoot."""
         return clipped(lam * force, 3 * math.sqrt(self.reference.dim) / size)
 
     def _values(self, z: Tensor, force: Tensor, features: Tensor, t: Tensor, lam: Tensor, size: Tensor) -> Tensor:
@@ -75,7 +75,7 @@ class Langevin(Diffusion):
 
     @torch.no_grad()
     def trace(self, n: int, direction: int, generator: torch.Generator) -> Trace:
-        """Fresh paths, less any that were lost."""
+        """Fresh paths with all their points, for training. Paths that blew up are left out."""
         (z, labels), seen = self.starts(self.fewer(n), direction, generator), []
         excess = self.reference.excess(labels)
 

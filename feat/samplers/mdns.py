@@ -33,7 +33,7 @@ class MaskedNetwork(nn.Module):
         self.layers = nn.ParameterList(Linear(size, narrow, generator).weight for size in (sites, narrow, narrow))
 
     def gains(self, context: Tensor) -> list[Tensor]:
-        """(masks, context) to gains, each (masks, size, 1)."""
+        """The factors that scale each layer, (masks, size, 1), from each mask's context."""
         hidden = self.first(context)
         hidden = silu(hidden + self.second(silu(hidden)))
         found = [*(layer(hidden) for layer in self.on_sites), *self.on_units(hidden).split(len(self.layers[0]), dim=1)]
@@ -56,7 +56,7 @@ class MaskedNetwork(nn.Module):
 
 
 class MDNS(Sampler):
-    """On a lattice the network looks out from the site to be revealed. Otherwise it is told which site that is."""
+    """The masked diffusion sampler. On a lattice all sites share one network; otherwise it is told the site."""
 
     losses = ("cross-entropy",)
     rate, batch, brief = 4e-3, 2048, True
@@ -77,7 +77,7 @@ class MDNS(Sampler):
         self.network = MaskedNetwork(target.dim, context, target.even, torch.Generator().manual_seed(seed))
 
     def _ranks(self, count: int, generator: torch.Generator) -> Tensor:
-        """When each site is revealed, in `count` orders."""
+        """`count` orders of revealing the spins, as each site's place in the order."""
         if self._random:
             return torch.rand(count, self.steps, generator=generator, device=generator.device).argsort(1)
         return torch.arange(self.steps, device=generator.device).expand(count, -1)

@@ -18,7 +18,7 @@ _FAINT = -60.0  # a log share below which the numbers would be subnormal, and sl
 
 
 class Components(NamedTuple):
-    """`roots` and `inverses` are Cholesky factors of the covariances (B, K, b, b), or only diagonals (B, K, b)."""
+    """A mixture's parameters. `roots` and `inverses` are Cholesky factors (B, K, b, b), or diagonals (B, K, b)."""
 
     weights: Tensor  # (B, K)
     means: Tensor  # (B, K, b)
@@ -60,7 +60,7 @@ def in_blocks(x: Tensor, count: int) -> Tensor:
 
 
 class Mixture(Reference):
-    """A label holds the component of each block."""
+    """A Gaussian mixture as a reference. A point's label names its component in each block."""
 
     def __init__(self, target: Target, components: Components) -> None:
         self.target, self.dim = target, target.dim

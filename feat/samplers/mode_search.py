@@ -32,7 +32,7 @@ _RUNAWAY = 1e12
 
 
 class TargetPotential(Potential):
-    """The energy in its own coordinates."""
+    """The target's energy as a potential for Hamiltonian Monte Carlo."""
 
     def __init__(self, target: FunctionTarget) -> None:
         self._target, self.device = target, target.device
@@ -43,7 +43,7 @@ class TargetPotential(Potential):
 
 
 class _Scouts(ReplicaExchange):
-    """Each is a replica that never swaps, with a step size that follows its surroundings. It is not exact."""
+    """Independent walkers that fall into the nearest mode, each with its own step size. They do not sample exactly."""
 
     def _swap(self, ladder: Tensor, parity: int) -> None:
         pass
@@ -60,12 +60,12 @@ class _Scouts(ReplicaExchange):
 
 
 def walker_count(target: FunctionTarget) -> int:
-    """A mixture needs many samples, and the one width of a round Gaussian few."""
+    """How many walkers a search uses: many to fit a mixture, and few for the one width of a round Gaussian."""
     return max(128, min(2048, 2**15 // target.dim)) if isinstance(target.symmetry, Particles) else 4096
 
 
 class ModeSearch(Task):
-    """Given earlier searches to merge, it only anneals, which weighs their modes against one another."""
+    """The search as a task. Given earlier searches to merge, it only anneals, which weighs all their modes."""
 
     when_late = WhenLate.SKIP_TO_END
 
@@ -98,7 +98,7 @@ class ModeSearch(Task):
         self._plan[index](index)
 
     def reference(self) -> Reference:
-        """It is fitted to the samples, with the scouts as outposts; or before there are samples, to the scouts."""
+        """A reference fitted to the samples, with tails over the scouts; or to the scouts, before there are samples."""
         scouts = self._x[self._promising()]
         x, outposts = (scouts, None) if bool(self.samples.isnan().any()) else (self.samples, scouts)
         if not self.flexible:
@@ -107,7 +107,7 @@ class ModeSearch(Task):
         return fit_mixture(self._target, x, self._components, self.generator, outposts)
 
     def _promising(self) -> Tensor:
-        """The rows that a mode's entropy could still make count, and no fewer than the lower half."""
+        """The scouts low enough that their mode could have weight, and at least the lower half."""
         if not bool((inside := self._u < WALL).any()):
             raise InputError("No point of finite energy was found. Give starts=, some points at which it is finite.")
         u = self._u[inside]
@@ -142,7 +142,7 @@ class ModeSearch(Task):
             self._settle(rows, x, 0.3 * widths)
 
     def _relax(self, index: int) -> None:
-        """Go on falling, now in each cluster's own shape, and with more copies of the small clusters."""
+        """Let the scouts fall further, in each cluster's whitened coordinates, with more copies of small clusters."""
         x, reference = self._x[self._promising()], self.reference()
         z, labels = reference.encode(x, self.generator)
         _, cluster, sizes = labels.unique(dim=0, return_inverse=True, return_counts=True)
@@ -183,7 +183,7 @@ def require_confined(target: FunctionTarget, x: Tensor) -> None:
 
 
 def uncovered(reference: Reference, own: Tensor, others: Tensor, generator: torch.Generator) -> float:
-    """The share of `others` at which the reference falls further short of the target than at any of its `own`."""
+    """The share of `others` that the reference covers worse than any of its `own` samples: a sign of a new mode."""
 
     def excess(x: Tensor) -> Tensor:
         z, labels = reference.encode(spread(x, 4096), generator)

@@ -76,7 +76,7 @@ class NETS(Langevin):
         return self._pinn(generator) if self.loss == "pinn" else self._action_matching(generator)
 
     def _pinn(self, generator: torch.Generator) -> Loss:
-        """Any points that cover p_t will do, so paths of both directions serve without weights."""
+        """The PINN loss. It needs only points that cover p_t, so paths of both directions serve without weights."""
         points = self._points(self.trace(384, 1, generator).joined(self.trace(128, -1, generator)))
 
         def loss() -> Tensor:
@@ -91,7 +91,7 @@ class NETS(Langevin):
         return loss
 
     def _action_matching(self, generator: torch.Generator) -> Loss:
-        """It needs p_t itself, so points are drawn by the weight that their paths have gathered so far."""
+        """The action-matching loss. It needs p_t itself, so points are drawn by their paths' weights so far."""
         trace, grid = self.trace(1024, 1, generator), self.grid()
         with torch.no_grad():
             ratios = torch.nn.functional.pad(self.step_ratios(trace, self.kernels(), grid).cumsum(0), (0, 0, 1, 0))

@@ -21,7 +21,7 @@ Excess = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 class Reference(ABC):
-    """Labels are rows of float32. Networks see them as `features` numbers."""
+    """A normalised density, as a label (a row of float32) and a standard Gaussian z given that label."""
 
     target: Target
     dim: int  # of z
@@ -34,11 +34,11 @@ class Reference(ABC):
 
     @abstractmethod
     def describe(self, labels: Tensor) -> Tensor:
-        """(n, features)"""
+        """The labels as inputs for a network, (n, features)."""
 
     @abstractmethod
     def decode(self, z: Tensor, labels: Tensor) -> Tensor:
-        """The points x."""
+        """The points x that have these z and labels."""
 
     @abstractmethod
     def encode(self, x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:

@@ -17,7 +17,7 @@ Loss = Callable[[], Tensor]
 
 
 def batch_size(dim: int) -> int:
-    """Enough that the cost of a call is small beside its arithmetic."""
+    """Paths to draw at once: enough that the overhead of a call is small beside its arithmetic."""
     return 2048 if dim <= 64 else 1024 if dim <= 128 else 512
 
 
@@ -55,7 +55,7 @@ class Sampler(nn.Module, ABC):
 
 
 class OnPolicyTraining(Training):
-    """Each slice trains on paths of its own, so no buffer has to be saved."""
+    """Training on fresh paths of the sampler itself, drawn anew for each slice."""
 
     def __init__(self, sampler: Sampler, steps: int, generator: torch.Generator) -> None:
         super().__init__(sampler, lambda: self._current(), steps, sampler.rate, generator, capturable=False)
@@ -96,7 +96,7 @@ class Trials(Task):
         return works
 
     def affordable(self, factor: float) -> float:
-        """As much of this lengthening of the last trial's paths as leaves time for a batch of them."""
+        """The largest factor, up to this one, by which paths can be lengthened in the time that is left."""
         if (limit := self._seconds / (self._took + 1e-9)) < factor:
             self.shortened = True
         return min(factor, max(limit, 1.0))

@@ -41,7 +41,7 @@ _NEW = 0.002  # the share of a search's samples outside the reference, from whic
 
 @dataclass(frozen=True)
 class SamplerChoice:
-    """A method for continuous coordinates; see `sample`."""
+    """The user's choice of sampler for continuous coordinates; see `feat.sample`."""
 
     name: str
     loss: str | None
@@ -63,7 +63,7 @@ class SamplerChoice:
 
 
 class Setup(ABC):
-    """`sampler` fills in the rest, some of it from the stages on disk."""
+    """Builds the sampler for one target. That also fills in its validation samples, doubts, notes and metrics."""
 
     name = "target"
     kt: float | None = None
@@ -107,7 +107,7 @@ class _Continuous(Setup):
 
 
 class FunctionSetup(_Continuous):
-    """Searches go on until one finds nothing that the reference lacks. That last one stays out of the reference."""
+    """Repeats the mode search until one finds nothing new. That last one gives the validation samples."""
 
     target: FunctionTarget
 
@@ -157,7 +157,7 @@ class FunctionSetup(_Continuous):
 
 
 class MoleculeSetup(_Continuous):
-    """Replica exchange is the search, and the coordinates and the closed-form map are those of a transport."""
+    """Fits a torsional Gaussian to frames from replica exchange. Fresh chains give the validation samples."""
 
     target: SpaceTarget
 

@@ -21,7 +21,7 @@ def random_spins(n: int, sites: int, generator: torch.Generator) -> Tensor:
 
 
 class SpinTarget(Counted):
-    """`even` says whether the energy stayed the same on trial states when all of their spins were turned over."""
+    """An energy of spins. It is `even` if turning all spins over left it the same on trial states."""
 
     def __init__(self, energy: Energy, sites: int, symmetry: Lattice | None, device: torch.device) -> None:
         super().__init__(sites, device)

@@ -35,7 +35,7 @@ class Target(Counted, ABC):
 
     @abstractmethod
     def raw(self, x: Tensor, score: bool) -> tuple[Tensor, Tensor]:
-        """u and, if asked for, −∇u."""
+        """The energy u and, if `score`, the force −∇u, with NaN left as it is."""
 
     @abstractmethod
     def configuration(self, x: Tensor) -> Tensor:
@@ -48,7 +48,7 @@ class Target(Counted, ABC):
         return u.double().nan_to_num(math.inf, math.inf, math.inf), pull.float().nan_to_num(0.0, 0.0, 0.0)
 
     def require_defined(self, x: Tensor) -> None:
-        """Raise InputError if the energy is NaN or −inf at any of these points, which are nothing out of the way."""
+        """Raise InputError if the energy is NaN or −inf at any of these points, which must be ordinary ones."""
         self.count(x)
         require_defined(self.raw(x, False)[0], self.configuration(x))
 

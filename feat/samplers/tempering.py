@@ -27,7 +27,7 @@ _KNOTS = 256
 
 
 class ExcessPotential(Potential):
-    """Its parts are |z|²/2 and Φ. A replica is z followed by its label, which trajectories leave alone."""
+    """u = |z|²/2 + λ Φ as two parts. A configuration is z followed by its label, which trajectories leave alone."""
 
     parts = Part("reference"), Part("excess")
 
@@ -124,7 +124,7 @@ class Population:
             self.exchange.step_sizes.clamp_(max=1.0)
 
     def roam(self, rounds: int) -> None:
-        """Moves with long and short steps in turn, which reach into tails and necks that the reference lacks."""
+        """Equilibrate with long and short steps in turn, which reach the tails and necks that the reference lacks."""
         exchange, adaptation = self.exchange, float(self.exchange.adaptation)
         for _ in range(rounds):
             self.move(2)
@@ -165,7 +165,7 @@ class Population:
 
 
 def _next_step(phi: Tensor, log_weights: Tensor, most: float) -> tuple[float, float]:
-    """The longest step in λ that keeps `_KEPT` of the effective sample size, walls aside, and the share it keeps."""
+    """The longest step in λ that keeps the share `_KEPT` of the effective sample size; and the share that it keeps."""
     inside = (phi < WALL) | (phi.min() >= WALL)
     phi, weights = (phi[inside] - phi.min()), log_weights[inside].softmax(0)
     step = most
@@ -193,7 +193,7 @@ class AnnealingSchedule(Task):
 
     @property
     def length(self) -> float:
-        """n steps with perfect mixing leave the work a variance of length² / n."""
+        """The thermodynamic length: n steps with perfect mixing leave the work a variance of length² / n."""
         return float(self._length)
 
     def work(self, index: int) -> None:

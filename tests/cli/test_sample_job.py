@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from feat.potentials.analytic.ising import Ising
+from feat_experiments.ising import Ising
 
 
 def test_a_packaged_experiment_leaves_a_run_folder(feat):

@@ -7,8 +7,8 @@ import torch
 from feat import InputError, diffusion
 from feat.core.device import default_dtype
 from feat.diffusion import steer
-from feat.experiments.diffusion.on_mixtures import mode_weights
 from feat.potentials.analytic.mixtures import Mixture
+from feat_experiments.diffusion.on_mixtures import mode_weights
 from tests.diffusion.exact import TWO, case_h, exact, gaussian, shares
 
 OTHER = Mixture(TWO.means + 0.1, 0.3, [0.3, 0.7])

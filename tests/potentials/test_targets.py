@@ -3,9 +3,9 @@ import itertools
 import pytest
 import torch
 
-from feat.experiments.targets import TARGETS
-from feat.potentials.analytic.ising import Ising
-from feat.potentials.analytic.wells import funnel, many_well_log_z
+from feat_experiments.ising import Ising
+from feat_experiments.targets import TARGETS
+from feat_experiments.wells import funnel, many_well_log_z
 
 
 @pytest.mark.parametrize(

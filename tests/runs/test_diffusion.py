@@ -9,7 +9,7 @@ from feat import InputError, diffusion
 from feat.cli.job_file import experiments
 from feat.cli.main import main
 from feat.cli.plan import read_experiment
-from feat.experiments.diffusion.job import TASKS
+from feat_experiments.diffusion.job import TASKS
 from tests.diffusion.exact import TWO, shares
 
 FILES = Path(__file__).parents[2] / "workflows/benchmarks/molecules/butyronitrile"

@@ -10,7 +10,7 @@ import torch
 import feat
 from feat.cli.main import main
 from feat.estimators.estimate import Estimate
-from feat.estimators.verdict import route_reasons
+from feat.estimators.verdict import agreement_reasons
 from tests import examples
 from tests.examples import KT, agrees, chain, chain_f, window
 
@@ -120,7 +120,7 @@ def test_auto_takes_transport_between_regions_and_a_cross_check_agrees():
 
 @pytest.mark.parametrize(("gap", "verdicts"), [(0.1, []), (0.2, ["marginal"]), (0.3, ["unreliable"])])
 def test_routes_that_disagree_lower_the_verdict(gap, verdicts):
-    reasons = route_reasons(("transport", "mbar"), Estimate(1.0, 0.03), Estimate(1.0 + gap, 0.04))
+    reasons = agreement_reasons(("transport", "mbar"), Estimate(1.0, 0.03), Estimate(1.0 + gap, 0.04))
     assert [reason.verdict for reason in reasons] == verdicts
 
 

@@ -42,7 +42,7 @@ def test_wells_a_hundred_times_narrower_than_their_spread(device):
 
 @pytest.mark.parametrize("warmth", [1.0, 0.4])
 def test_a_pair_of_particles_with_and_without_an_anneal(warmth, monkeypatch, tmp_path, device):
-    monkeypatch.setattr(settings.PathSettings, "beta_scale", lambda left, level: warmth)
+    monkeypatch.setattr(settings.PathSettings, "beta_scale", lambda self, left, level: warmth)
     gas, pair = (feat.State.from_model("cluster", {"particles": 2, "depth": depth}) for depth in (0, 2))
     result = feat.free_energy(
         gas, pair, method="transport", target_error=0.1, output=tmp_path / "first", device=device.type

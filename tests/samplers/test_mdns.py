@@ -2,9 +2,9 @@ import pytest
 import torch
 
 import feat
-from feat.potentials.analytic.ising import Ising
 from feat.samplers.mdns import MDNS
 from feat.samplers.spins import SpinTarget
+from feat_experiments.ising import Ising
 
 CPU = torch.device("cpu")
 

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from feat.potentials.analytic.mixtures import random_mixture
-from feat.potentials.analytic.wells import many_well
 from feat.samplers.diagnostics import judged
 from feat.samplers.fitting import fit_mixture
 from feat.samplers.target import FunctionTarget
+from feat_experiments.wells import many_well
 
 SKEW = torch.tensor([[1.0, 0.9, 0.0], [0.0, 0.1, 0.5], [0.0, 0.0, 2.0]])
 

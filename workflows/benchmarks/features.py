@@ -170,7 +170,7 @@ def samplers(folder: Path) -> Iterator[Case]:
         job = {"sample": {"target": "ising", "side": side, "beta": 0.4}}
         code = f"feat.sample_spins(Ising({side}, 0.4), symmetry=feat.Lattice(({side}, {side})))"
         imports, peer = (
-            "feat.sample; from feat.potentials.analytic.ising import Ising",
+            "feat.sample; from feat_experiments.ising import Ising",
             ("metropolis_annealing", side, 0.4, 5),
         )
         yield Case("`sample_spins`, ±0.01", f"Ising, {side} × {side}", _job(folder, job), code, imports, peer, 0.01)

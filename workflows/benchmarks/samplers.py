@@ -19,14 +19,14 @@ from pathlib import Path
 import torch
 
 import feat
-from feat.experiments.targets import TARGETS
 from feat.mcmc.exchange import ReplicaExchange
 from feat.mcmc.moves import Moves
-from feat.potentials.analytic.ising import Ising
 from feat.potentials.analytic.mixtures import Mixture
-from feat.potentials.analytic.wells import many_well_log_z
 from feat.samplers.mode_search import TargetPotential
 from feat.samplers.target import FunctionTarget
+from feat_experiments.ising import Ising
+from feat_experiments.targets import TARGETS
+from feat_experiments.wells import many_well_log_z
 
 SAMPLERS = ["ais", "plain", "cmcd", "cmcd:kl", "nets", "nets:action-matching", "adjoint", "asbs"]
 TARGET_ERRORS = {"funnel": 0.003, "lj13": 0.02, "lj55": 0.15, "ising": 0.003}  # the rest keep the default

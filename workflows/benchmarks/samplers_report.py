@@ -13,8 +13,8 @@ import numpy as np
 from commands import header, row
 
 import feat
-from feat.experiments.targets import TARGETS
 from feat.report.plot import BLUE, GREY, INK, ORANGE, Axis, Plot
+from feat_experiments.targets import TARGETS
 
 COLOURS = {"ais": INK, "cmcd": BLUE, "nets": ORANGE, "adjoint": "#009e73", "asbs": "#cc79a7"}
 

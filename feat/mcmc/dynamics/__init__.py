@@ -1,1 +1,1 @@
-"""Equilibrium runs and switches of a `OpenMMSystem`, on OpenMM's own integrator and platforms."""
+"""Equilibrium runs and switches of an `OpenMMSystem`, on OpenMM's own integrator and platforms."""

@@ -90,7 +90,7 @@ class Equilibration(Task):
         return _tensors(self._ends)
 
     def restore(self, saved: dict[str, Tensor]) -> None:
-        """One that was cut short goes on."""
+        """An equilibration that lack of time cut short goes on to its full length."""
         super().restore(saved)
         self.slices, self.shortened = self.SLICES, False
 
@@ -126,7 +126,7 @@ class OpenMMPilot(Task):
 
     @property
     def settled(self) -> bool:
-        """Whether it came near enough to extrapolate, rather than running out of time or of length."""
+        """Whether its last round dissipated little enough to extrapolate from."""
         return float(self._last) <= 2 * DISSIPATION
 
     def tensors(self) -> dict[str, Tensor]:

@@ -25,7 +25,7 @@ def cushion(offset: Real, half_width: float, step: Real) -> Real:
 
 @routine
 def outside(table: Table, state: Buffer) -> Real:
-    """In radians, summed over the restraints."""
+    """How far the structure violates its flat-bottom restraints, in radians, summed over them."""
     starts, atoms, values, _ = table
     summed = constant(0.0)
     for row in share(starts[TORSION_RESTRAINT], starts[TORSION_RESTRAINT + 1]):
@@ -38,7 +38,7 @@ def outside(table: Table, state: Buffer) -> Real:
 
 @routine
 def bounce(table: Table, state: Buffer, sums: Buffer, base: int, step: Real) -> None:
-    """This is no part of the energy, which is whole inside. A `step` of zero asks for no push."""
+    """Push a trajectory back into the region, with a force that no energy counts. A `step` of zero skips it."""
     starts, atoms, values, _ = table
     for row in share(starts[TORSION_RESTRAINT], starts[TORSION_RESTRAINT + 1]):
         turn, geometry = off_middle(table, state, row)

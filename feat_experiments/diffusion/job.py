@@ -11,13 +11,13 @@ from feat.core.device import resolve_device
 from feat.core.stages import Progress
 from feat.errors import InputError
 from feat.estimators.result import Result
-from feat.experiments.diffusion import on_mixtures, on_molecules
-from feat.experiments.diffusion.findings import Findings
-from feat.experiments.diffusion.trial import Trial
 from feat.runs.reuse import state_keys
 from feat.runs.runner import Attempt, Job, run
 from feat.states.state import State
 from feat.storage import write_atomic
+from feat_experiments.diffusion import on_mixtures, on_molecules
+from feat_experiments.diffusion.findings import Findings
+from feat_experiments.diffusion.trial import Trial
 
 _DEFAULTS: dict[str, Any] = {"seed": 0, "device": "auto", "max_minutes": 30.0}
 _TRAINING = ("task", "samples", "training_steps", "width", "depth", "regulariser")

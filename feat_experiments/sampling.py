@@ -5,11 +5,11 @@ from typing import Any
 from feat.coordinates.symmetry import Lattice, Particles
 from feat.core.stages import Progress
 from feat.errors import InputError
-from feat.experiments.targets import TARGETS
-from feat.potentials.analytic.ising import Ising
 from feat.runs.draw import Draw
 from feat.runs.sample import sample, sample_spins
 from feat.states.state import State
+from feat_experiments.ising import Ising
+from feat_experiments.targets import TARGETS
 
 _SHARED = ("method", "seed", "device", "max_minutes", "target_error", "output")
 _OF_SPINS, _OF_OTHERS = ("side", "beta", "order"), ("loss", "steps", "components")

@@ -12,8 +12,8 @@ from feat.core.stages import Stages
 from feat.diffusion.training import Settings
 from feat.errors import InputError
 from feat.estimators.distances import Distance
-from feat.experiments.diffusion.findings import Findings
 from feat.states.state import State
+from feat_experiments.diffusion.findings import Findings
 
 Value = TypeVar("Value")
 

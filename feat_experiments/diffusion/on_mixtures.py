@@ -18,9 +18,9 @@ from feat.diffusion.superposition import superpose
 from feat.diffusion.training import fit, runner
 from feat.errors import InputError
 from feat.estimators.verdict import judge
-from feat.experiments.diffusion import findings as figures
-from feat.experiments.diffusion.trial import Trial
 from feat.potentials.analytic.mixtures import Mixture, random_mixture
+from feat_experiments.diffusion import findings as figures
+from feat_experiments.diffusion.trial import Trial
 
 _RANDOM = ("components", "dim", "width", "span", "seed")
 _PATH_EFFORTS = {"plain": 1, "ito": 1, "reference": 1, "importance": 16}  # paths for each point

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from feat.potentials.analytic.mixtures import random_mixture
 from feat.potentials.analytic.particles import LennardJonesCluster
-from feat.potentials.analytic.wells import double_well_cluster, funnel, many_well
+from feat_experiments.wells import double_well_cluster, funnel, many_well
 
 
 class Standard(NamedTuple):

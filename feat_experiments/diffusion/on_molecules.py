@@ -14,12 +14,12 @@ from feat.diffusion.steering import steer
 from feat.errors import InputError
 from feat.estimators.distances import distances
 from feat.estimators.verdict import judge
-from feat.experiments.diffusion import findings as figures
-from feat.experiments.diffusion.trial import Trial
 from feat.mcmc.equilibrium.molecules import MolecularSampler
 from feat.molecules.geometry import dihedrals
 from feat.molecules.torsions import named_torsions
 from feat.molecules.trajectory import write_frames
+from feat_experiments.diffusion import findings as figures
+from feat_experiments.diffusion.trial import Trial
 
 CORRECTORS: dict[str, dict[str, Any]] = {
     "none": {"method": "none"},

@@ -1,1 +1,0 @@
-"""Packaged benchmark experiments. The library does not depend on them."""
