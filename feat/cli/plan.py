@@ -64,7 +64,6 @@ class JobFile:
         except InputError as error:
             overridden = groups or any(o.key.partition(".")[0] in str(error) for o in values)
             raise error if overridden else InputError(f"{self.path}: {error}") from None
-        keys.state_arguments(job)
         for section, _, key in (override.key.partition(".") for override in values):
             if section == "molecule" and job.get("states") and all(key in state for state in job["states"].values()):
                 raise InputError(f"molecule.{key} would do nothing: every state sets its own. Use states.NAME.{key}.")
@@ -134,6 +133,7 @@ def single_job(request: Request) -> Job:
         raise InputError(f"{swept[0]} has several values. Add -m to run them all; a list is written [a,b].")
     (file,) = request.files
     job = file.job([override for (override,) in request.choices])
+    keys.state_arguments(job)
     unique = f"{_folder_name(file.name)}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
     return job | {"output": job.get("output", str(Path.cwd() / RUNS / unique))}
 
@@ -148,7 +148,7 @@ def sweep_jobs(request: Request) -> list[Job]:
     swept = {alternatives[0].key for alternatives in request.choices if len(alternatives) > 1} - {"output"}
     jobs: dict[Path, Job] = {}
     for file, chosen in product(files, product(*request.choices)):
-        job = file.job(chosen)
+        keys.state_arguments(job := file.job(chosen))
         name = file.name if names.count(file.name) == 1 else f"{file.name}-{digest(str(file.path.resolve()))}"
         named = [o for o in chosen if o.key in swept or o.key not in _MAY_CHANGE]
         parts = sorted(f"no-{o.key}" if o.deletes else f"{o.key}={o.text}" for o in named)

@@ -329,7 +329,7 @@ def agreement_reasons(methods: tuple[str, str], first: Estimate, second: Estimat
     if (verdict := METHOD_AGREEMENT.grade(1 / max(errors, 1e-9))) == "reliable":
         return []
     text = (
-        f"{methods[0].capitalize()} and {methods[1]} differ by {abs(gap.delta_f):.2f} kT, which is {errors:.1f} errors. "
+        f"{methods[0].capitalize()} and {methods[1]} differ by {abs(gap.delta_f):.2f} kT, or {errors:.1f} errors. "
         "One of them has likely missed a conformer. Run more seeds, or confine the state to a region."
     )
     return [Reason(verdict, text)]

@@ -23,6 +23,7 @@ STEPS_PER_INCREMENT = 40  # an increment costs two energies, each about as much 
 _REFERENCE_PARTICLES = 100  # up to here, the CPU platform's overhead outweighs its speed
 _GPU_PLATFORMS = ("CUDA", "HIP", "OpenCL")
 _FORCE_GROUPS = 32
+_TUNING_ROUNDS, _TUNING_MOVES = 30, 40  # of a barostat
 
 # Reference Contexts and Monte Carlo barostats draw from one random stream that the whole process shares.
 _one_at_a_time = Lock()
@@ -79,6 +80,7 @@ class Engine:
                 if name in text or not name.isidentifier():  # XML would spell any other name differently
                     groups.add(force.getForceGroup())
         self._context: openmm.Context = None
+        self._untuned: list[openmm.Force] = []  # the Context's barostat, until its step size has settled
 
     @contextmanager
     def seeded(self, seed: int) -> Iterator[None]:
@@ -94,6 +96,7 @@ class Engine:
                     source.setRandomNumberSeed(_openmm_seed(seed, k))
                 self._context = None  # frees the old one first
                 self._context = openmm.Context(self._system, integrator, self.platform, self._properties)
+                self._untuned = barostats(self._system)
             yield
 
     def steps(self, picoseconds: float) -> int:
@@ -112,9 +115,28 @@ class Engine:
     def run(self, start: Snapshot, values: Values, steps: int) -> Snapshot:
         """Equilibrium dynamics at fixed parameters."""
         with self._equilibrium(values):
+            while self._untuned:
+                self._load(start, values)
+                self._tune(self._untuned.pop())
             self._load(start, values)
             self._context.getIntegrator().step(steps)
             return self._snapshot()
+
+    def _tune(self, barostat: openmm.Force) -> None:
+        """Let a new Context's barostat adapt its step until OpenMM leaves it alone, at 25% to 75% acceptance.
+
+        Otherwise forward switches would have smaller volume moves than reverse ones, against Crooks' relation.
+        """
+        frequency = barostat.getFrequency()
+        barostat.setFrequency(min(frequency, 1))
+        for _ in range(_TUNING_ROUNDS * (frequency > 0)):
+            boxes = set()
+            for _ in range(_TUNING_MOVES):
+                self._context.getIntegrator().step(1)
+                boxes.add(self._context.getState().getPeriodicBoxVectors(True)._value.tobytes())
+            if 0.25 < len(boxes) / _TUNING_MOVES < 0.7:
+                break
+        barostat.setFrequency(frequency)
 
     def switch(self, start: Snapshot, protocol: ParameterPath) -> np.ndarray:
         """The work done on the system in each stage, in kT; all +inf if the path blew up.
