@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 from feat.errors import InputError
 from feat.estimators.estimate import Array
+from feat.estimators.rotations import best_rotation
 
 BINS = 50
 MAX_TRANSPORTED = 2000  # samples; the assignment's cost is cubic
@@ -44,13 +45,6 @@ def pair_distances(frames: Array) -> Array:
     first, second = np.triu_indices(frames.shape[1], 1)
     blocks = np.array_split(frames, 1 + len(frames) // 1000)
     return np.concatenate([np.linalg.norm(block[:, first] - block[:, second], axis=2) for block in blocks])
-
-
-def best_rotation(x: Array, onto: Array) -> Array:
-    """For centred points (n, atoms, D), the rotations R, never mirror images, that bring x R closest (Kabsch)."""
-    left, _, right = np.linalg.svd(x.swapaxes(1, 2) @ onto)
-    left[:, :, -1] *= np.sign(np.linalg.det(left @ right))[:, None]
-    return np.asarray(left @ right)
 
 
 def aligned(frames: Array, onto: Array) -> Array:

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from feat.coordinates.symmetry import Particles, Symmetry
-from feat.estimators.distances import best_rotation
+from feat.estimators.rotations import best_rotation
 from feat.learning.interpolants import End
 
 _MINIBATCH = 256
