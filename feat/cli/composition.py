@@ -21,6 +21,8 @@ from omegaconf.errors import OmegaConfBaseException
 from feat.cli.job_file import read_config
 from feat.errors import InputError
 
+_IN_JOB = "In '_job_': "  # how Hydra's messages name the job file
+
 
 class _DataFiles(ConfigSource):
     """Its paths are in hexadecimal, so that no folder's name means anything to Hydra's grammar."""
@@ -80,8 +82,10 @@ def composed(content: dict[str, Any], choices: Sequence[str], folders: Sequence[
         if (absent := re.match(r"Could not override '(.+?)'\.\s+(No match|Did you)", str(error))) and (
             own := [choice for choice in choices if choice.startswith(f"{absent[1]}=")]
         ):  # a group that the job does not list is added to it
+            if absent[1] in composed(content, [choice for choice in choices if choice not in own], folders):
+                raise InputError(f"The job sets {absent[1]} itself. To merge with that, write +{own[0]}.") from None
             return composed(content, [f"+{choice}" if choice in own else choice for choice in choices], folders)
-        raise InputError(f"Cannot compose the job: {explained(error)}") from error
+        raise InputError(f"Cannot compose the job: {explained(error).removeprefix(_IN_JOB)}") from error
 
 
 def resolved(job: dict[str, Any]) -> Any:
@@ -89,4 +93,6 @@ def resolved(job: dict[str, Any]) -> Any:
     try:
         return OmegaConf.to_container(OmegaConf.create(job), resolve=True, throw_on_missing=True)
     except (OmegaConfBaseException, RecursionError) as error:
-        raise InputError(f"Cannot resolve the job: {explained(error)}.") from error
+        raise InputError(
+            f"Cannot resolve the job: {explained(error)}. A reference needs a key that the job sets."
+        ) from error

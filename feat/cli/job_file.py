@@ -45,6 +45,8 @@ def _located(error: yaml.MarkedYAMLError) -> str:
     for number, line in enumerate((mark.buffer or "").splitlines()[: mark.line + 1], 1):
         if "\N{NO-BREAK SPACE}" in line.partition("#")[0]:
             return f"line {number}: this has a no-break space, which YAML takes for a letter; type a plain one"
+    if "${" in "".join((mark.buffer or "").splitlines()[mark.line : mark.line + 1]):
+        return f"line {mark.line + 1}: within {{...}} or [...], a reference needs quotes, as in '${{a.b}}'"
     if "'\\t'" in str(error.problem):
         return f"line {mark.line + 1}: YAML allows no tabs here; use spaces"
     return f"line {mark.line + 1}: {error.problem}" + (f" ({error.context} on line {began.line + 1})" if began else "")
@@ -98,7 +100,7 @@ def anchored(value: Any, base: Path, key: str = "") -> Any:
     ):
         return value
     if "${" in (text := str(value)):
-        return f"{base}{_LATER}{text}"
+        return text if _PLAIN_REFERENCE.fullmatch(text) else f"{base}{_LATER}{text}"  # the first may be no text
     *_, folder, text = (str(base), *text.split(_LATER))
     given = Path(folder, os.path.expanduser(text))
     path = os.path.join(os.path.realpath(given.parent), given.name)  # a link keeps its name: the suffix is the format

@@ -4,7 +4,7 @@ import difflib
 import reprlib
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
 from feat.errors import InputError
@@ -29,9 +29,9 @@ def _list(item: Any) -> Any:
 
 def _section(keys: dict[str, Any]) -> Any:
     """Each key may be missing or null. A null stays, so that a state can take back what `molecule` sets."""
-    section: Any = TypedDict("Section", {key: kind | None for key, kind in keys.items()}, total=False)  # type: ignore[misc]
-    section.__pydantic_config__ = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
-    return Annotated[section, BeforeValidator(lambda value: {} if value is None else value)]
+    section = TypedDict("section", {key: kind | None for key, kind in keys.items()}, total=False)  # type: ignore[misc]
+    strict = with_config(ConfigDict(extra="forbid", coerce_numbers_to_str=True))(section)
+    return Annotated[strict, BeforeValidator(lambda value: {} if value is None else value)]
 
 
 def _each(kind: Any, keys: str) -> dict[str, Any]:

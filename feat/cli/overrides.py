@@ -48,6 +48,8 @@ def parse(argument: str) -> list[Override]:
     try:
         (parsed,) = parser.parse_overrides([argument])
         choices = [parsed]
+        if "glob(" in argument:
+            raise ValueError("name the choices, in place of glob")
         if parsed.is_sweep_override():
             texts = list(islice(parsed.sweep_string_iterator(), MAX_JOBS + 1))
             if not 0 < len(texts) <= MAX_JOBS:

@@ -58,10 +58,12 @@ class JobFile:
             self._composed[groups] = import_module(_COMPOSITION).composed(self.content, groups, self.folders)
         job = overrides.applied(self._composed.get(groups, self.content), values)
         if "${" in (text := str(job)) or "???" in text:
-            job = anchored(import_module(_COMPOSITION).resolved(job), Path.cwd())
+            job = anchored(import_module(_COMPOSITION).resolved(job), self.path.absolute().parent)
         try:
             job = keys.checked({key: value for key, value in job.items() if key != "vars"})
         except InputError as error:
+            if any(f"key {choice.lstrip('+').partition('=')[0]!r}." in str(error) for choice in groups):
+                raise InputError(f"{error} A group of top-level keys starts with `# @package _global_`.") from None
             overridden = groups or any(o.key.partition(".")[0] in str(error) for o in values)
             raise error if overridden else InputError(f"{self.path}: {error}") from None
         for section, _, key in (override.key.partition(".") for override in values):
@@ -128,7 +130,10 @@ def single_job(request: Request) -> Job:
             "to choose the folder, write output=FOLDER."
         )
     if len(request.files) > 1:
-        raise InputError("These are several jobs. Give one job file or experiment, or add -m to run them all.")
+        raise InputError(
+            "These are several jobs. Give one job file or experiment, add one to the other with +experiment=NAME, "
+            "or add -m to run them all."
+        )
     if swept := [alternatives[0].key for alternatives in request.choices if len(alternatives) > 1]:
         raise InputError(f"{swept[0]} has several values. Add -m to run them all; a list is written [a,b].")
     (file,) = request.files

@@ -45,8 +45,8 @@ class Budget:
         """This share of the remaining time, with the same cutoff."""
         return replace(self, deadline=time.monotonic() + share * self.remaining)
 
-    def with_cutoff(self, cutoff: float = math.inf) -> "Budget":
-        return replace(self, cutoff=cutoff)
+    def without_cutoff(self) -> "Budget":
+        return replace(self, cutoff=math.inf)
 
     @contextmanager
     def enforced(self) -> Iterator[None]:

@@ -52,12 +52,12 @@ class Stages:
     probes: Path | None = None  # where the values of a user's function are kept
     inputs: int = 0  # the hash of the stages so far
     seconds: Counter[str] = field(default_factory=Counter)
-    shortened: bool = False  # whether any stage was
+    shortened: bool = False  # whether lack of time has shortened any stage
     _saved: dict[str, int] = field(default_factory=dict)
     _last_save: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
-        self._allowed = math.ceil(min(max(self.budget.remaining, 0.0), 1e9))
+        self._allowed = math.ceil(min(max(self.budget.remaining, 0.0), 1e9))  # seconds, as checkpoints note
 
     def complete(self, key: str, label: str, task: Task, share: float) -> bool:
         """Bring a task to its end in about `share` of the time left, and say whether it had to be shortened."""
@@ -68,7 +68,7 @@ class Stages:
         self.shortened |= task.shortened
         return task.shortened
 
-    def extend(
+    def run_until(
         self, key: str, task: Task, first: int, growth: float, analyse: Callable[[int, bool], Answer | None]
     ) -> Answer:
         """Run an open-ended task until an interim analysis has an answer.

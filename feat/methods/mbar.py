@@ -35,7 +35,7 @@ class MBAR(Method):
     growth: float = 1.6  # between interim analyses, which are slow here
 
     def unsupported(self, states: Mapping[str, State]) -> str | None:
-        if (reason := requirements.no_transformation(states, "method=mbar")) or all(
+        if (reason := requirements.transformation_obstacle(states, "method=mbar")) or all(
             s.is_molecule for s in states.values()
         ):
             return reason

@@ -9,7 +9,7 @@ from feat.states.state import State
 MAX_TRANSPORT_ATOMS, MAX_ATOMS = 300, 500
 
 
-def too_large(states: Mapping[str, State], method: str, limit: int) -> str | None:
+def size_obstacle(states: Mapping[str, State], method: str, limit: int) -> str | None:
     for name, state in states.items():
         if state.is_molecule and (atoms := state.size[1]) > limit:
             way = "method=switching" if atoms <= MAX_ATOMS else "global_parameters, which OpenMM switches"
@@ -17,7 +17,7 @@ def too_large(states: Mapping[str, State], method: str, limit: int) -> str | Non
     return None
 
 
-def unpaired(states: Mapping[str, State], method: str) -> str | None:
+def pairing_obstacle(states: Mapping[str, State], method: str) -> str | None:
     """For a method whose paths lead straight from one state to another."""
     if slow := [name for name, state in states.items() if state.expensive]:
         return f"{method} would call the potential of {slow[0]} at every step. Use one-sided method=transport."
@@ -30,9 +30,9 @@ def _different_atoms(method: str) -> str:
     return f"{method} cannot join states with different atoms or sizes. One-sided method=transport can."
 
 
-def no_transformation(states: Mapping[str, State], method: str) -> str | None:
+def transformation_obstacle(states: Mapping[str, State], method: str) -> str | None:
     """For a method that needs u(x, λ) between the states."""
-    if reason := too_large(states, method.removeprefix("method="), MAX_ATOMS) or unpaired(states, method):
+    if reason := size_obstacle(states, method.removeprefix("method="), MAX_ATOMS) or pairing_obstacle(states, method):
         return reason
     molecules = [(state, bond_graph(state.molecule)) for state in states.values() if state.is_molecule]
     if len({(*elements(state), frozenset(map(frozenset, graph.edges))) for state, graph in molecules}) > 1:

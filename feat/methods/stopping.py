@@ -37,8 +37,10 @@ def collect(
         outcome = _analysed(collection, slices, ends)
         leg, error, patience = outcome.leg, outcome.leg.estimate.error, plan.patience
         errors.append(error)
-        disagreements.append(apart := max(collection.disagreement(k, slices)[0] for k in range(len(collection.starts))))
-        sound = not any(outcome.doubts.values()) and leg.verdict == "reliable"
+        disagreements.append(max(collection.disagreement(k, slices)[0] for k in range(len(collection.starts))))
+        # More paths cannot mend a search that was cut short, so that doubt does not keep the leg going.
+        doubts = [doubt for own in outcome.doubts.values() for doubt in own if doubt != policy.short_search_reason()]
+        sound = not doubts and leg.verdict == "reliable"
         latest = slices == collection.done  # a resumed run may have saved more, which giving up here would waste
         if sound and error <= plan.target:
             return outcome
@@ -53,11 +55,7 @@ def collect(
                 return outcome
             if collection.spent(slices) or stalled(errors, 0.9):
                 return replace(outcome, notes=["More paths no longer lower the error. Give more equilibrium samples."])
-        # Chains that mix disagree as one over time. They get longer if that should soon bring them together.
-        excess = apart * policy.SAMPLES_PER_CHAIN.trust
-        waited = slices > patience * (1.5 if 1 < excess < 1.5 * patience / slices else 0.5)
-        stuck = patience < math.inf and excess > 1 and stalled(disagreements, 0.6)
-        if latest and not sound and (waited or stuck):
+        if latest and not sound and _hopeless(disagreements[-1], slices, patience, stalled(disagreements, 0.6)):
             return replace(outcome, ending=Ending.ESCALATE)
         if leg.forward.count > settings.most_works:
             note = f"The run stopped at its limit of {settings.most_works:,} paths. Combine repeats to go on."
@@ -69,7 +67,19 @@ def collect(
         back = round(math.log(3.8, settings.growth)) + 1
         return len(history) >= back and not history[-1] < share * history[-back]
 
-    return plan.stages.extend(key + PATHS, collection, settings.first, settings.growth, analyse)
+    return plan.stages.run_until(key + PATHS, collection, settings.first, settings.growth, analyse)
+
+
+def _hopeless(disagreement: float, slices: int, patience: float, stalled: bool) -> bool:
+    """Whether to give up on a leg that is not yet sound, which may take about `patience` slices in all.
+
+    It usually gets half of that. Chains that mix disagree as one over time, so they get longer if that law says that
+    they will soon pass the test. Chains whose disagreement has `stalled` never will.
+    """
+    over_limit = disagreement * policy.SAMPLES_PER_CHAIN.trust
+    if over_limit > 1 and stalled:
+        return patience < math.inf
+    return slices > patience * (1.5 if 1 < over_limit < 1.5 * patience / slices else 0.5)
 
 
 def _analysed(collection: Collection, slices: int, ends: Sequence[str]) -> Outcome:

@@ -78,8 +78,8 @@ class Switching(Method):
         return vars(self) | {"escort": escort}
 
     def unsupported(self, states: Mapping[str, State]) -> str | None:
-        too_large = self.learns and requirements.too_large(states, "transport", requirements.MAX_TRANSPORT_ATOMS)
-        return too_large or requirements.no_transformation(states, "method=switching")
+        too_large = self.learns and requirements.size_obstacle(states, "transport", requirements.MAX_TRANSPORT_ATOMS)
+        return too_large or requirements.transformation_obstacle(states, "method=switching")
 
     def cost(self, samplers: Sequence[EquilibriumSampler], target: float) -> Cost:
         def leg(pair: costs.Pair) -> costs.LegCost:

@@ -23,6 +23,7 @@ _IGNORED = re.compile(rf"""[\s,;|]*$|\s*"?(?!{_SPREADSHEET_ERROR})[#@]|(?:""[,;\
 _DAMAGED = re.compile(
     rf"(?:[-+−]?[.,]?\d\S*|{_SPREADSHEET_ERROR}|n/?a|null|none|failed|error|[-?*.]+)$", re.I
 )  # not a heading
+_QUALIFIED = re.compile(r"(?:[a-z]+\.? |[~≈<>] ?)[-+−]?\d+[.,]\d+$", re.I)  # as in "about 7.25": no heading either
 _NUMBERED = re.compile(r"""\s*"?#(\d+)"?[\s,;|]+"?[-+−]?\d""")  # a row named #12, or row 12 commented out
 _REMARK = re.compile(r" #(?!\d+[,;\t|]).*")
 _INDEX_HEADINGS = ("", "Unnamed: 0")  # of the row numbers that pandas and R write
@@ -177,6 +178,9 @@ def _first_data_row(sample: list[list[str]], width: int, numeric: tuple[int, ...
         return start + 1
     while start and len(sample[start - 1]) == width and not any(sample[start - 1][k] for k in numeric):
         start -= 1  # data, with no work
+    below_heading = start > 1 and width > 1 and len(sample[start - 2]) == len(sample[start - 1]) == width
+    if below_heading and any(_QUALIFIED.match(sample[start - 1][k]) for k in numeric):
+        start -= 1
     return start
 
 

@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -42,7 +43,7 @@ class Legs:
     def run(
         self, methods: Mapping[str, Method], choose: bool, checks: Sequence[Method]
     ) -> tuple[Result, list[Outcome]]:
-        """By the only one of `methods`, or the one that `auto` is to `choose`; and again by one of the `checks`."""
+        """Run the first of `methods`, or with `choose` the one that `auto` picks. One of `checks` then repeats it."""
         method, patience, notes, whole = next(iter(methods.values())), math.inf, [], self._attempt.budget
         budget = whole.portion(0.5) if checks else whole
         try:
@@ -51,15 +52,19 @@ class Legs:
                 name, why, patience = auto.choose(methods, list(self._samplers.values()), self._job.target_error)
                 method = methods[name]
             outcomes = self._legs(method, budget, patience)
-            if any(outcome.ending is Ending.ESCALATE for outcome in outcomes):
-                method, why = methods["transport"], f"{method.name} was tried first and was too slow"
-                outcomes = self._legs(method, budget)
         except OutOfTime:
             return out_of_time(method.name, self._names, self._job.target_error), []
+        if any(outcome.ending is Ending.ESCALATE for outcome in outcomes):
+            with suppress(OutOfTime):  # and then the first method's estimate stands
+                outcomes = self._legs(methods["transport"], budget)
+                method, why = methods["transport"], f"{method.name} was tried first and was too slow"
         result = self._result(method, outcomes, {})
         if checks:
             other = next(check for check in checks if check.name != method.name)
-            result = self._compared(method, outcomes, self._result(other, self._legs(other, whole.with_cutoff()), {}))
+            check = out_of_time(other.name, self._names, self._job.target_error)
+            with suppress(OutOfTime):
+                check = self._result(other, self._legs(other, whole), {})
+            result = self._compared(method, outcomes, check)
         if choose:
             notes.append(f"method=auto chose {method.name}: {why}.")
         if self._shortened:
@@ -74,13 +79,13 @@ class Legs:
         workers = min(allocated_cores(), len(names)) if self._on_kernel and job.device.type == "cpu" else 1
 
         def one(place: int, name: str, progress: Progress) -> tuple[Output, Counter[str], bool]:
-            index, own = self._names.index(name), budget.portion(1 / math.ceil((len(names) - place) / workers))
+            index, share = self._names.index(name), budget.portion(1 / math.ceil((len(names) - place) / workers))
             attempt, seed = (
-                replace(self._attempt, budget=own, progress=progress),
+                replace(self._attempt, budget=share, progress=progress),
                 derive_seed(int(job.seed), index, label),
             )
             stages = attempt.stages(index, name, seed, f"{file_stem(index, name)}{label}-{job.device.type}")
-            with (own.with_cutoff() if stages.begun(PATHS) else own).enforced():
+            with (share.without_cutoff() if stages.begun(PATHS) else share).enforced():
                 return work(stages), stages.seconds, stages.shortened
 
         parts = [partial(one, place, name) for place, name in enumerate(names)]
@@ -111,9 +116,9 @@ class Legs:
         def leg(stages: Stages) -> Outcome:
             names = list(dict.fromkeys([first, stages.name]))
             stages.inputs = derive_seed(*(self._inputs[name] for name in names))
-            own = first_error if shared and stages.name == first else math.sqrt(target**2 - first_error**2)
+            error = first_error if shared and stages.name == first else math.sqrt(target**2 - first_error**2)
             states, samplers = [self._states[k] for k in names], [self._samplers[k] for k in names if self._samplers]
-            return method.run(LegPlan(names, states, samplers, own, stages, self._job.device, patience))
+            return method.run(LegPlan(names, states, samplers, error, stages, self._job.device, patience))
 
         def each(names: Sequence[str], budget: Budget) -> dict[str, Outcome]:
             return dict(zip(names, self._each(names, method.label, budget, leg, method.learns), strict=True))
@@ -127,7 +132,7 @@ class Legs:
         # Legs that ran out of their share get what the others left over.
         short = [name for name, outcome in outcomes.items() if outcome.ending is Ending.OUT_OF_TIME]
         if short and budget.remaining > 0.1 * (budget.deadline - began) > 0:
-            for name, again in each(short, budget.with_cutoff()).items():
+            for name, again in each(short, budget.without_cutoff()).items():
                 outcomes[name] = min(again, outcomes[name], key=lambda outcome: outcome.rank)
         return list(outcomes.values())
 

@@ -171,7 +171,7 @@ class SampleJob(Job[Weighted]):
     def compute(self, attempt: Attempt) -> tuple[Result, Weighted]:
         setup, stages = self.setup, attempt.stages(0, self.setup.name, int(self.seed), self.device.type)
         try:
-            with attempt.budget.with_cutoff(attempt.budget.deadline).enforced():
+            with replace(attempt.budget, cutoff=attempt.budget.deadline).enforced():
                 result, data = weighted_samples(
                     setup, self.method, self.n, self.training_steps, self.target_error, stages
                 )

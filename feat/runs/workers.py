@@ -36,14 +36,14 @@ _worker = SimpleNamespace()  # in a process of a pool: its work, and its queue t
 
 
 def can_fork() -> bool:
-    """Elsewhere the system's libraries do not survive a fork, and with a GPU neither does torch's autograd."""
+    """Only on Linux do the system's libraries survive a fork, and torch's autograd only without a GPU."""
     return sys.platform == "linux" and not torch.cuda.device_count() and not multiprocessing.current_process().daemon
 
 
 def side_by_side(
     parts: Sequence[Callable[[Progress], Output]], workers: int, stop: Event, progress: Progress, learns: bool = True
 ) -> list[Output]:
-    """Run so many parts at a time. On a failure or an interrupt, set `stop` and let the others save first.
+    """Run the parts, `workers` at a time. On a failure or an interrupt, set `stop` and let the others save first.
 
     Unless a part `learns`, torch gets one thread: more would spin on the cores that the kernel needs.
     """
@@ -90,11 +90,11 @@ def _threads(work: Callable[..., Any], count: int, workers: int, stop: Event, pr
 
 @contextmanager
 def _processes(work: Callable[..., Any], count: int, workers: int, stop: Event, progress: Progress) -> Iterator[list]:
-    context, order, futures = multiprocessing.get_context("fork"), mmap.mmap(-1, 1), list[Future[bytes]]()
+    context, command, futures = multiprocessing.get_context("fork"), mmap.mmap(-1, 1), list[Future[bytes]]()
     queue, failures = context.SimpleQueue(), list[BaseException]()
-    pool = ProcessPoolExecutor(workers, context, _enter_pool, (work, queue, stop, order))
+    pool = ProcessPoolExecutor(workers, context, _enter_pool, (work, queue, stop, command))
 
-    def attend() -> None:
+    def fork_and_listen() -> None:
         """Fork from this new thread, since the caller's OpenMP threads would be missing in the child. Then listen."""
         try:
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about other threads' locks
@@ -107,31 +107,31 @@ def _processes(work: Callable[..., Any], count: int, workers: int, stop: Event, 
                 progress(*message) if isinstance(message, tuple) else logging.getLogger(message.name).handle(message)
             except BaseException as error:  # the user's callback may end the run
                 failures.append(error)
-                order[0] = _STOP
+                command[0] = _STOP
 
-    started, attendant = Event(), Thread(target=attend, daemon=True)
-    attendant.start()
+    started, listener = Event(), Thread(target=fork_and_listen, daemon=True)
+    listener.start()
     try:
         started.wait()
         yield futures
     except BaseException as error:
-        order[0] = _ABORT if isinstance(error, BrokenProcessPool) else _STOP
+        command[0] = _ABORT if isinstance(error, BrokenProcessPool) else _STOP
         raise
     finally:
         pool.shutdown(cancel_futures=True)
-        if order[0] != _ABORT:  # a killed process may hold the queue's lock
+        if command[0] != _ABORT:  # a killed process may hold the queue's lock
             queue.put(None)
-            attendant.join()
+            listener.join()
         if failures:
             raise failures[0]
 
 
-def _enter_pool(work: Callable[..., Any], queue: Any, stop: Event, order: mmap.mmap) -> None:
-    """A process leaves signals to its parent, follows the parent's `order`, and ends at once if the parent dies."""
+def _enter_pool(work: Callable[..., Any], queue: Any, stop: Event, command: mmap.mmap) -> None:
+    """A process leaves signals to its parent, follows the parent's `command`, and ends at once if the parent dies."""
 
     def follow(parent: Any) -> None:
-        while parent.is_alive() and order[0] != _ABORT:
-            if order[0]:
+        while parent.is_alive() and command[0] != _ABORT:
+            if command[0]:
                 stop.set()
             parent.join(_POLL)
         os._exit(1)

@@ -84,4 +84,4 @@ def _drawn(sampler: Sampler, n: int, error: float, room: int, stages: Stages, rn
         enough = not reasons and estimate.error <= 0.95 * error and len(works) >= n
         return [works, torch.cat(draws.ends[:slices])] if enough or late or slices * batch >= most else None
 
-    return stages.extend(f"forward-{error:g}", draws, 1, 1.0, analyse)
+    return stages.run_until(f"forward-{error:g}", draws, 1, 1.0, analyse)

@@ -144,7 +144,8 @@ def test_two_states_cannot_share_a_name(path):
         ("+sead=1", "Unknown key 'sead'"),
         ("++molecule.colour=red", "Unknown key 'molecule.colour'"),
         ("'output=${oc.env:HOME}'", "plain values"),
-        ("molecule=nothing", "Could not find 'molecule/nothing'"),
+        ("+molecule=nothing", "Could not find 'molecule/nothing'"),
+        ("states=heating", "write +states=heating"),
         ("--config-dir nowhere", "there is none called nowhere"),
         ("seed.x=1", "seed must be a whole number"),
         ("states.water.solvent=obc1", "no state 'water'"),
@@ -264,3 +265,13 @@ def test_hydra_composes_a_job_from_groups_whose_paths_start_at_their_own_files(f
 
     path.write_text("defaults: [{experiment: aldp_heating}, _self_]\nseed: 2")
     assert list(printed(path, "experiment=aldp_conformers")[0]["states"]) == ["other", "c7ax"]
+
+
+def test_a_reference_may_stand_for_a_list_of_paths_a_null_or_a_whole_state(path, tmp_path):
+    path.write_text(
+        "vars: {runs: [x, y], none: null, own: {topology: a.pdb, trajectory: '${vars.none}'}}\n"
+        "reuse: ${vars.runs}\nstates: {a: '${vars.own}'}"
+    )
+    job = planned(path)
+    assert job["reuse"] == [str(tmp_path / "inputs" / name) for name in "xy"]
+    assert state_arguments(job) == {"a": {"topology": str(tmp_path / "inputs/a.pdb")}}

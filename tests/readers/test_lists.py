@@ -183,3 +183,9 @@ def test_summaries_are_known_by_their_values_in_any_language(tmp_path, labels):
     tail = [f"{works.mean():.4f}", f"{works.std(ddof=1):.4f}", "50"]
     found = read(tmp_path / "w.csv", "\n".join([*rows, *map(str.__add__, labels, tail), ""]))
     assert found.values.tolist() == works.tolist() and "line 51, 52, 53" in found.notes[0]
+
+
+def test_a_word_before_the_first_work_does_not_make_it_a_heading(tmp_path):
+    (path := tmp_path / "works.csv").write_text("run,work\nr0,about 7.25\nr1,6.5\nr2,6.75\n")
+    with pytest.raises(InputError, match="line 2"):
+        read_repeat([path], [], Conditions("kT"), Options())

@@ -80,3 +80,12 @@ def test_a_method_is_one_class_and_one_entry(monkeypatch):
     monkeypatch.setitem(METHODS, "fep", Perturbation())
     result = feat.free_energy(*(feat.State.from_openmm(*chain(4), kelvin) for kelvin in (300, 330)), method="fep")
     assert result.method == "fep" and agrees(result, chain_f(4, kt=1.1 * examples.KT) - chain_f(4))
+
+
+def test_a_shortened_search_lowers_the_verdict_but_does_not_prolong_the_leg(monkeypatch):
+    complete = Stages.complete
+    monkeypatch.setattr(
+        Stages, "complete", lambda self, key, *rest, **more: complete(self, key, *rest, **more) or "search" in key
+    )
+    result = feat.free_energy(*(feat.State.from_openmm(*chain(4), kelvin) for kelvin in (300, 330)), max_minutes=600)
+    assert (result.method, result.verdict) == ("switching", "marginal") and result.legs[0].forward.count < 5000

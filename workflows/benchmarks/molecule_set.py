@@ -1,7 +1,7 @@
 """Transport on each molecule of molecules/set.yaml, against replica exchange with MBAR.
 
     python workflows/benchmarks/molecule_set.py references [--device cuda] [NAME ...]
-    python workflows/benchmarks/molecule_set.py transport [--zmatrix FILE.svg] [--method auto] [NAME ...]
+    python workflows/benchmarks/molecule_set.py transport [--chart FILE.svg] [--method auto] [NAME ...]
 
 Each molecule has up to three jobs of two states: vacuum → OBC2, 300 → 500 K, and one conformer → the other. The
 target is 0.05 kT up to 30 atoms and 0.1 kT above. The references come from `method=mbar`, whose every move has a
@@ -70,7 +70,7 @@ def references(names, device, path, minutes, errors, wanted):
             )
 
 
-def transport(names, device, path, zmatrix, method):
+def transport(names, device, path, chart, method):
     stored, misses, times = json.loads(path.read_text()), [], {job: [] for job in COLOURS}
     header("molecule", "atoms", *(f"{job}: Δf, errors off, seconds" for job in COLOURS), "lowest overlap")
     for name in names:
@@ -94,14 +94,14 @@ def transport(names, device, path, zmatrix, method):
     rms = np.sqrt(np.mean(np.square(misses)))
     print(f"\n{len(misses)} comparisons: RMS {rms:.2f} errors, worst {max(misses, key=abs):+.1f}")
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
-    if zmatrix:
+    if chart:
         atoms, seconds = np.concatenate([points for points in times.values() if points]).T
         plot = Plot(
             "Time to the target error", Axis.around("atoms", atoms), Axis.around("seconds", seconds, log=True), 520, 320
         )
         for job, points in times.items():
             plot.error_bars(*np.reshape(points, (-1, 2)).T, np.zeros(len(points)), COLOURS[job], job)
-        plot.figure().save(zmatrix)
+        plot.figure().save(chart)
 
 
 if __name__ == "__main__":
@@ -119,4 +119,4 @@ if __name__ == "__main__":
     if given.what == "references":
         references(given.names, given.device, given.references, given.minutes, given.errors, given.jobs)
     else:
-        transport(given.names, given.device, given.references, given.zmatrix, given.method)
+        transport(given.names, given.device, given.references, given.chart, given.method)

@@ -39,8 +39,8 @@ class Transport(Method):
         return "-transport" * self.two_sided
 
     def unsupported(self, states: Mapping[str, State]) -> str | None:
-        too_large = requirements.too_large(states, self.name, requirements.MAX_TRANSPORT_ATOMS)
-        return too_large or (requirements.unpaired(states, "two_sided") if self.two_sided else None)
+        too_large = requirements.size_obstacle(states, self.name, requirements.MAX_TRANSPORT_ATOMS)
+        return too_large or (requirements.pairing_obstacle(states, "two_sided") if self.two_sided else None)
 
     def cost(self, samplers: Sequence[EquilibriumSampler], target: float) -> Cost:
         def leg(sampler: MolecularSampler) -> costs.LegCost:
