@@ -42,7 +42,7 @@ import os, feat.core.stages as stages
 advance = stages.Stages._run
 def run(self, key, label, task, share):
     if key.endswith("-field"):
-        self.progress = lambda *_: (os.kill(os.getpid(), {int(number)}), self.stop.wait(600))
+        self.progress = lambda *_: (os.kill(os.getpid(), {int(number)}), self.budget.stop.wait(600))
     advance(self, key, label, task, share)
 stages.Stages._run = run
 """

@@ -58,7 +58,7 @@ def test_a_flip_is_its_own_inverse_and_keeps_volume_bonds_and_stereocentres(name
     i, j = torch.tensor(list(graph.bond_graph(molecule).edges)).T
     for flip in range(flips):
         y = flipped(maker, x, flip)
-        assert (y - x).abs().max() > 0.02
+        assert (y - x).abs().max() > (0.005 if name == "naphthol" else 0.02)  # flat, but for the shake
         torch.testing.assert_close(flipped(maker, y, flip), x)
         jacobian = (flipped(maker, x + steps, flip) - flipped(maker, x - steps, flip)).flatten(1) / 1e-3
         assert abs(float(jacobian.double().det())) == pytest.approx(1, abs=0.005)
