@@ -27,10 +27,13 @@ def _load_library() -> None:
         gc.enable()
 
 
-def _config(job: Job) -> str:
+def _config(job: Job, states: list["State"]) -> str:
     """The job with its defaults written out. It has no `output`, so that running it again starts a run of its own."""
+    from feat.runs.free_energy import default_error
+
     parameters = inspect.signature(feat.free_energy).parameters
     defaults = {key: parameters[key].default for key in keys.OPTIONS if key in parameters and key not in job}
+    defaults |= {"target_error": job.get("target_error", default_error(states))}
     resolved = job | {key: value for key, value in defaults.items() if isinstance(value, str | int | float)}
     return job_text({key: value for key, value in resolved.items() if key != "output"})
 
@@ -56,4 +59,5 @@ def execute(job: Job) -> Any:
         options = {key: job[key] for key in keys.OPTIONS if key in job}
         if "switching" in options:
             options["switching"] = feat.Switching(**{k: v for k, v in options["switching"].items() if v is not None})
-        return feat.free_energy(*states_of(job), **options, config=_config(job), progress=report)
+        states = states_of(job)
+        return feat.free_energy(*states, **options, config=_config(job, states), progress=report)

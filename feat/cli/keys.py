@@ -43,7 +43,7 @@ _TORSION = Annotated[
 ]
 _REGION = {"torsion": _TORSION, "degrees": _list(Number), "distance": _list(int), "nm": _list(Length)}
 STATE = _each(Text, "topology coordinates solvent potential trajectory include_dir model")
-STATE |= _each(Positive, "temperature timestep") | _each(_list(Text), "forcefield parameters")
+STATE |= _each(Positive, "temperature timestep box") | _each(_list(Text), "forcefield parameters")
 STATE |= _each(dict[Text, Number], "global_parameters settings")
 STATE |= {"polar_solvation": bool, "region": _list(_section(_REGION))}
 _SWITCHING = (

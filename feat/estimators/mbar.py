@@ -24,7 +24,7 @@ class Solution(NamedTuple):
     overlaps: Array
 
 
-def _shares(energies: Array, offsets: Array) -> tuple[Array, Array]:
+def shares_of(energies: Array, offsets: Array) -> tuple[Array, Array]:
     """For each frame, each state's share of the mixture Σ exp(offsets − u), and the log of that mixture."""
     exponents = offsets - energies
     top = exponents.max(axis=-1, keepdims=True)
@@ -43,7 +43,7 @@ def solve_mbar(chunks: Callable[[], Iterable[Array]], counts: Array, start: Arra
     for _ in range(_ITERATIONS):
         sums, products = np.zeros((1, len(f))), np.zeros((len(f), len(f)))
         for energies in chunks():
-            shares, _ = _shares(energies, f + np.log(counts))
+            shares, _ = shares_of(energies, f + np.log(counts))
             sums = sums + shares.sum(axis=0)
             products += shares.reshape(-1, len(f)).T @ shares.reshape(-1, len(f))
         inverse = np.linalg.pinv((np.diag(sums.sum(axis=0)) - products)[1:, 1:], hermitian=True)
@@ -98,7 +98,7 @@ class Ladder:
 
     def log_weights(self, f: Array, target: Array) -> Array:
         """Each frame's log weight (sweeps, states, chains) in the state with the weights `target` on the parts."""
-        return np.concatenate([-chunk @ target - _shares(chunk @ self.weights.T, f)[1] for chunk in self._chunks()])
+        return np.concatenate([-chunk @ target - shares_of(chunk @ self.weights.T, f)[1] for chunk in self._chunks()])
 
 
 def analyze_ladder(ladder: Ladder, start: str, end: str) -> tuple[Leg, Array, Array]:

@@ -223,6 +223,32 @@ def from_legs(
     )
 
 
+def with_further_legs(result: Result, names: Mapping[str, str], legs: Sequence[Leg], target_error: float) -> Result:
+    """The result for the states that these independent legs lead on to. `names` gives every state's new name."""
+    added = {old: Estimate(0.0, 0.0) for old in names} | {leg.start: leg.estimate for leg in legs}
+    texts = {old: list[str]() for old in names} | {leg.start: [f"{leg.end}: {t}" for t in leg.reasons] for leg in legs}
+    first, *_, last = [*names] * 2
+    states = {}
+    for old, state in result.states.items():
+        own = state.estimate.at_best(added[old].verdict) if old == first else state.estimate + added[old] - added[first]
+        f = () if state.f is None else (Estimate.from_shown(state.f, state.f_error, state.verdict) + added[old]).shown
+        states[names[old]] = StateResult(*own.shown, own.verdict, unique(state.reasons + texts[first] + texts[old]), *f)
+    shift = added[last] - added[first] if last != first else added[first]
+    headline = (result.estimate + shift).at_best("marginal" if any(texts.values()) else "reliable")
+    return replace(
+        result,
+        delta_f=headline.shown[0],
+        error=headline.shown[1],
+        verdict=headline.verdict,
+        reasons=unique(result.reasons + [text for own in texts.values() for text in own]),
+        target_error=target_error,
+        target_reached=reached(target_error, [headline.shown[1], *(state.error for state in states.values())]),
+        states=states,
+        estimates={key: (estimate + shift).at_best(headline.verdict) for key, estimate in result.estimates.items()},
+        legs=[*result.legs, *legs],
+    )
+
+
 def out_of_time(method: str, names: Sequence[str], target_error: float) -> Result:
     """The result of a run that has no works."""
     reasons = [policy.no_time_reason().text]

@@ -43,6 +43,9 @@ FIT_P_VALUE = Threshold(1e-6, 1e-3)  # Crooks' relation
 SCATTER_P_VALUE = Threshold(0, 1e-2)  # repeats against their own errors
 EFFECTIVE_CHAINS = Threshold(5, 15)  # that share the weight of an average
 SAMPLES_PER_CHAIN = Threshold(3, 10)  # one over the share of a torsion's variance that lies between chains
+CROSSINGS = Threshold(1, 8)  # of a solvent's ladder by its replicas, from end to end
+WINDOW_OVERLAP = Threshold(0.02, 0.1)  # of its poorest neighbours
+SETTLED_CONFORMERS = Threshold(1 / 4, 1 / 1.5)  # one over the errors by which unsettled conformers may shift Δf
 METHOD_AGREEMENT = Threshold(1 / 5, 1 / 3)  # one over the errors by which two methods differ
 THIN_OVERLAP = 0.05  # below which chains that have not converged leave no estimate
 AGREEMENT = 4.0  # errors by which a cross-check may differ from BAR
@@ -204,6 +207,35 @@ def ladder_reasons(samples_per_chain: float) -> list[Reason]:
         f"and {SAMPLES_PER_CHAIN.trust:g} are needed. Raise max_minutes, or use method=transport."
     )
     return [Reason(verdict, text)]
+
+
+def solvent_ladder_reasons(crossings: int, overlap: float) -> list[Reason]:
+    reasons = []
+    if (verdict := CROSSINGS.grade(crossings)) != "reliable":
+        text = (
+            f"Sampling has not converged: replicas went between the decoupled and the dissolved molecule {crossings} "
+            f"times, and {CROSSINGS.trust:g} are needed. Raise max_minutes."
+        )
+        reasons.append(Reason(verdict, text))
+    if (verdict := WINDOW_OVERLAP.grade(overlap)) != "reliable":
+        text = f"Two neighbouring windows in the solvent hardly overlap ({overlap:.2f}). The molecule may be too large."
+        reasons.append(Reason(verdict, text))
+    return reasons
+
+
+def unsettled_conformer_reasons(shift: float, error: float, torsion: str) -> list[Reason]:
+    if (verdict := SETTLED_CONFORMERS.grade(error / max(shift, 1e-9))) == "reliable":
+        return []
+    text = (
+        f"Sampling has not converged: {torsion} has not reached equilibrium in the solvent, which may shift Δf by "
+        f"{shift:.1f} kT. Raise max_minutes, or give each conformer a state with a region."
+    )
+    return [Reason(verdict, text)]
+
+
+def small_box_reason(edge: float) -> Reason:
+    text = f"The dissolved molecule stretches out until it nears its own image. Give a `box` of {edge + 0.4:.1f} nm."
+    return Reason("marginal", text)
 
 
 def short_search_reason() -> Reason:

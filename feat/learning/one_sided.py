@@ -79,7 +79,7 @@ class OneSidedTransport(TorsionalGaussian):
             depth = len({name.split(".")[2] for name in stored if name.startswith("network.blocks")})
             module = cls(space, q, soft, len(stored["network.first.bias"]), depth, seed=0)
             # The oldest stored models have neither, and were trained with these.
-            stored = {"widths.squares": module.widths.squares**0, "hint_norm": torch.tensor(10.0)} | stored
+            stored = {"widths.squares": module.widths.squares**0, "hint_norm": torch.tensor(_HINT_NORM)} | stored
             module.load_state_dict({name: stored[name] for name in module.state_dict()})
         except (KeyError, IndexError, RuntimeError) as error:
             raise InputError(f"The stored model does not fit this state or this version of feat: {error}") from error

@@ -10,6 +10,7 @@ from openmm.app.internal import customgbforces
 
 from feat.errors import InputError
 from feat.molecules.connectivity import bond_graph, bond_pairs, describe
+from feat.molecules.liquids import LIQUIDS
 from feat.molecules.parameters.born import with_amber_sulfur
 from feat.molecules.sites import virtual_sites
 
@@ -38,7 +39,10 @@ def solvent_name(solvent: str | None) -> str | None:
         return None
     name = str(solvent).strip().lower()
     if name not in SOLVENTS:
-        raise InputError(f"Unknown solvent {solvent!r}. Use one of {', '.join(SOLVENTS)}; for water, obc2 is usual.")
+        raise InputError(
+            f"Unknown solvent {solvent!r}. Use one of {', '.join(SOLVENTS)}, of which obc2 is the usual implicit water. "
+            f"A state may also be in an explicit one: {', '.join(LIQUIDS)}."
+        )
     return name
 
 

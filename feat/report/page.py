@@ -61,7 +61,7 @@ def render(
     if result.estimates:
         body += [tag("h2", "Estimators"), html_table(wording.estimate_table(result))]
     for state, matrix in result.metrics.get("overlap_matrix", {}).items():
-        along = result.metrics["profiles"][state]
+        along = result.metrics.get("profiles", {}).get(state, {})
         profiles = [figures.torsion_profile(**profile, label=label) for label, profile in along.items()]
         body += [tag("h2", f"MBAR: {state}"), figure_row([figures.overlap_matrix(matrix, state), *profiles])]
     if histogram := result.metrics.get("magnetisation"):

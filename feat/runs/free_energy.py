@@ -26,6 +26,7 @@ from feat.runs.legs import Legs
 from feat.runs.outputs import write_outputs
 from feat.runs.reuse import state_keys, stored_models
 from feat.runs.runner import Attempt, Job, run
+from feat.runs.solutions import DEFAULT_ERROR, run_solutions, stand_ins
 from feat.states.openmm_systems import OpenMMSystem
 from feat.states.state import State
 
@@ -37,7 +38,7 @@ MAX_STATES = 200
 def free_energy(
     *states: State,
     method: str = "auto",
-    target_error: float = 0.05,
+    target_error: float | None = None,
     max_minutes: float = 30.0,
     seed: int = 0,
     device: str = "auto",
@@ -53,7 +54,8 @@ def free_energy(
 
     Args:
         method: `transport`, `switching`, `mbar`, or `auto` for the one that should reach the error soonest.
-        target_error: in kT. The run goes on until every state's difference from the first has this standard error,
+        target_error: in kT; by default 0.05, or the equal of 0.1 kcal/mol if a solvent is explicit. The run goes on
+            until every state's difference from the first has this standard error,
         max_minutes: or until this, counted over all attempts on one `output`.
         seed: the same seed gives the same result on the same machine, if the run ends by reaching its error.
         device: `auto`, `cpu` or `cuda`.
@@ -74,20 +76,29 @@ def free_energy(
     methods = METHODS | {"transport": Transport(two_sided, models), "switching": switching or METHODS["switching"]}
     if simulated:
         methods["switching"] = OpenMMSwitching()
+    others = stand_ins(by_name)
+    if cross_check and list(others) != list(by_name):
+        raise InputError("cross_check needs two methods, and an explicit solvent has one. Compare two seeds instead.")
     settings = {"method": method, "two_sided": two_sided, "cross_check": cross_check}
     settings["switching"] = switching and switching.identity()
     settings["reuse"] = {name: f"{float(model['samples'].double().sum()):.9g}" for name, model in models.items()}
     job = FreeEnergyJob(
         states=by_name,
-        methods=_supported(methods if method == "auto" else {method: methods[method]}, by_name),
+        methods=_supported(methods if method == "auto" else {method: methods[method]}, others),
         checks=_cross_checks(methods, by_name, simulated) if cross_check else (),
         settings=settings,
-        target_error=target_error,
+        target_error=default_error(states) if target_error is None else target_error,
         max_minutes=max_minutes,
         seed=seed,
-        device=usable_device(device, any(state.is_molecule for state in states)),
+        device=usable_device(device, any(state.is_molecule for state in others.values())),
     )
     return run(job, output, config, progress)[0]
+
+
+def default_error(states: Sequence[State]) -> float:
+    """In kT. An explicit solvent costs far more, and its own approximations are worth about that much."""
+    errors = [round(DEFAULT_ERROR / state.kt, 3) for state in states if state.stand_in is not state]
+    return min(errors, default=0.05)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,10 +119,13 @@ class FreeEnergyJob(Job[list[Outcome]]):
         if attempt.folder is None:  # a leg that gets more time goes on from its checkpoints
             with TemporaryDirectory(prefix="feat-") as scratch:
                 return self.compute(replace(attempt, folder=Path(scratch)))
-        return Legs(self, self.states, attempt).run(self.methods, self.settings["method"] == "auto", self.checks)
+        choose = self.settings["method"] == "auto"
+        if list(stand_ins(self.states)) != list(self.states):
+            return run_solutions(self, self.states, attempt, self.methods, choose)
+        return Legs(self, self.states, attempt).run(self.methods, choose, self.checks)
 
     def save(self, folder: Path, result: Result, data: list[Outcome]) -> None:
-        write_outputs(folder, self.states, data, result)
+        write_outputs(folder, self.states, stand_ins(self.states), data, result)
 
     def load(self, folder: Path) -> list[Outcome]:
         return []

@@ -69,7 +69,24 @@ class Legs:
             notes.append(f"method=auto chose {method.name}: {why}.")
         if self._shortened:
             notes.append("Some stages were shortened to fit max_minutes, so this seed may not repeat exactly.")
-        return replace(result, notes=notes + result.notes, seconds=dict(self._seconds)), outcomes
+        return replace(result, notes=notes + result.notes, seconds=self.seconds), outcomes
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        return dict(self._seconds)
+
+    def further(
+        self, work: Mapping[str, tuple[str, Callable[[LegPlan], Outcome]]], label: str, target: float, budget: Budget
+    ) -> list[Outcome]:
+        """After `run`, one more leg from each of some states: `work` holds the name of its end, and what runs it."""
+
+        def leg(stages: Stages) -> Outcome:
+            name, stages.inputs = stages.name, self._inputs[stages.name]
+            stages.name, run = work[name]
+            states, samplers = [self._states[name]], [self._samplers[name]]
+            return run(LegPlan([name, stages.name], states, samplers, target, stages, self._job.device))
+
+        return self._each(list(work), label, budget, leg, learns=False)
 
     def _each(
         self, names: Sequence[str], label: str, budget: Budget, work: Callable[[Stages], Output], learns: bool

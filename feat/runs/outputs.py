@@ -37,15 +37,17 @@ def _torsions(state: State, frames: Tensor) -> dict[str, np.ndarray]:
     return {label: angles[:, k].rad2deg().numpy() for k, label in enumerate(atoms) if k in shown}
 
 
-def write_outputs(folder: Path, states: Mapping[str, State], outcomes: Sequence[Outcome], result: Result) -> None:
-    """Everything but result.json."""
-    stems = {name: file_stem(index, name) for index, name in enumerate(states)}
+def write_outputs(
+    folder: Path, states: Mapping[str, State], stand_ins: Mapping[str, State], outcomes: Sequence[Outcome], result: Result
+) -> None:
+    """Everything but result.json. `stand_ins` has the same states in the same order, without any explicit solvent."""
+    stems = {name: file_stem(index, name) for names in (states, stand_ins) for index, name in enumerate(names)}
     samples = {
         name: frames.flatten(0, 1) for outcome in outcomes for name, frames in outcome.samples.items() if len(frames)
     }
     torsions = {}
     for name, frames in samples.items():
-        state = states[name]
+        state = {**stand_ins, **states}[name].stand_in
         if state.is_molecule:
             write_frames(folder / "samples" / f"{stems[name]}.dcd", frames.numpy(), state.molecule)
             torsions[name] = _torsions(state, frames)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from feat.errors import InputError
 from feat.molecules import checks
 from feat.molecules.files import load_molecule
 from feat.molecules.graph import Restraint
+from feat.molecules.liquids import LIQUIDS
 from feat.molecules.molecule import Molecule
 from feat.molecules.solvent import solvents_of
 from feat.molecules.trajectory import read_frames
@@ -33,6 +34,7 @@ from feat.states.functions import Function, fingerprint
 from feat.states.input_warnings import check_distances
 from feat.states.openmm_systems import OpenMMSystem
 from feat.states.region import read_region
+from feat.states.solutions import Solution, liquid_named
 from feat.storage import digest
 
 MAX_TEMPERATURE = 5000.0
@@ -43,7 +45,7 @@ Region = Sequence[Mapping[str, Any]]
 class State:
     """A distribution exp(−u(x)) whose free energy f = −ln ∫ exp(−u) dx is wanted. Build one with a `from_` method."""
 
-    components: Molecule | OpenMMSystem | Function
+    components: Molecule | Solution | OpenMMSystem | Function
     name: str | None = None
     temperature: float = math.nan  # in K. A function is already in kT, and has none.
     region: tuple[Restraint, ...] = ()
@@ -61,6 +63,8 @@ class State:
         trajectory: str | Path | None = None,
         potential: Energy | str | None = None,
         global_parameters: Mapping[str, float] | None = None,
+        solvent: str | None = None,
+        box: float | None = None,
         timestep: Any = None,
         name: str | None = None,
     ) -> "State":
@@ -80,17 +84,21 @@ class State:
                 It may also be the name of one of feat's own.
             global_parameters: values for some of the System's global parameters. OpenMM then runs the System as it
                 is, solvent, constraints and barostat included, and switches them from state to state.
-            timestep: for those runs, a Quantity or in fs.
+            solvent: an explicit one, such as `water` or `octanol`. An implicit one is a force of the System.
+            box: for an explicit solvent, the distance between the molecule's nearest images, in nm.
+            timestep: for an explicit solvent or `global_parameters`, a Quantity or in fs.
             name: what results call this state.
         """
-        if _simulated(global_parameters, timestep, region=region, trajectory=trajectory, potential=potential):
+        if solvent is not None and not liquid_named(solvent):
+            raise InputError(f"A System takes an explicit solvent ({', '.join(LIQUIDS)}), not {solvent!r}.")
+        given = {"region": region, "trajectory": trajectory, "potential": potential, "solvent": solvent, "box": box}
+        if _simulated(global_parameters, timestep, **given):
             kelvin = _kelvin(temperature)
             return State(
                 OpenMMSystem.build(system, positions, kelvin, topology, global_parameters, timestep), name, kelvin
             )
-        return _of_molecule(
-            checks.from_openmm(system, positions, topology), temperature, region, trajectory, potential, name
-        )
+        molecule = checks.from_openmm(system, positions, topology)
+        return _dissolved(_of_molecule(molecule, temperature, region, trajectory, potential, name), solvent, box, timestep)
 
     @staticmethod
     def from_files(
@@ -102,6 +110,7 @@ class State:
         trajectory: str | Path | None = None,
         potential: Energy | str | None = None,
         global_parameters: Mapping[str, float] | None = None,
+        box: float | None = None,
         timestep: Any = None,
         name: str | None = None,
         **options: Any,
@@ -111,13 +120,15 @@ class State:
         `options` are `solvent`, `forcefield`, `parameters`, `include_dir` and `polar_solvation`, as in a job file.
         """
         if _simulated(
-            global_parameters, timestep, region=region, trajectory=trajectory, potential=potential, **options
+            global_parameters, timestep, region=region, trajectory=trajectory, potential=potential, box=box, **options
         ):
             kelvin = _kelvin(temperature)
             return State(OpenMMSystem.load(topology, coordinates, kelvin, global_parameters, timestep), name, kelvin)
-        return _of_molecule(
-            load_molecule(topology, coordinates, **options), temperature, region, trajectory, potential, name
-        )
+        solvent = options.pop("solvent") if liquid_named(options.get("solvent")) else None
+        if solvent and not options.get("polar_solvation", True):
+            raise InputError(f"polar_solvation can only be switched off in an implicit solvent, not in {solvent}.")
+        molecule = load_molecule(topology, coordinates, **options)
+        return _dissolved(_of_molecule(molecule, temperature, region, trajectory, potential, name), solvent, box, timestep)
 
     @staticmethod
     def from_model(model: str, settings: Mapping[str, float] | None = None, *, name: str | None = None) -> "State":
@@ -145,6 +156,11 @@ class State:
     def molecule(self) -> Molecule:
         assert isinstance(self.components, Molecule)
         return self.components
+
+    @cached_property
+    def stand_in(self) -> "State":
+        """The state itself or, if its solvent is explicit, the same with the cheap solute of its `Solution`."""
+        return replace(self, components=self.components.solute) if isinstance(self.components, Solution) else self
 
     @property
     def size(self) -> tuple[type, int]:
@@ -184,7 +200,9 @@ class State:
 
     def identity(self) -> dict[str, str]:
         """What defines the state, key by key, so that a stored run can say what has changed. Run folders keep this."""
-        if not isinstance(molecule := self.components, Molecule):
+        if isinstance(molecule := self.components, Solution):
+            return self.stand_in.identity() | {"explicit solvent": repr((molecule.liquid.name, molecule.box, molecule.timestep))}
+        if not isinstance(molecule, Molecule):
             return molecule.identity()
         potential = self.potential and fingerprint(self.potential(_shaken(molecule, 4), forces=False)[0])
         return {
@@ -201,7 +219,9 @@ class State:
 
     def settings(self) -> dict[str, str]:
         """The same for people to read, in the report."""
-        if not isinstance(molecule := self.components, Molecule):
+        if isinstance(molecule := self.components, Solution):
+            return self.stand_in.settings() | {"solvent": molecule.liquid.name}
+        if not isinstance(molecule, Molecule):
             return molecule.settings()
         return {
             "atoms": str(len(molecule.positions)),
@@ -232,6 +252,15 @@ def _of_molecule(
     return State(molecule, name, kelvin, restraints, energy, frames)
 
 
+def _dissolved(state: State, solvent: str | None, box: Any, timestep: Any) -> State:
+    """The state in this explicit solvent, if there is one."""
+    if not (liquid := liquid_named(solvent)):
+        return state
+    if state.potential or state.frames is not None:
+        raise InputError(f"A state in {liquid.name} takes no {'potential' if state.potential else 'trajectory'}. Use obc2.")
+    return replace(state, components=Solution.of(state.molecule, liquid, state.temperature, box, timestep))
+
+
 def _shaken(molecule: Molecule, count: int) -> Tensor:
     noise = np.random.default_rng(0).normal(0, 0.002, (count, *molecule.positions.shape))
     return torch.as_tensor(molecule.positions + noise)
@@ -239,8 +268,11 @@ def _shaken(molecule: Molecule, count: int) -> Tensor:
 
 def _simulated(global_parameters: object, timestep: object, **others: object) -> bool:
     """Whether OpenMM is to run the state itself, in which case the other settings have no meaning."""
-    if global_parameters is None and timestep is not None:
-        raise InputError("A timestep applies only with global_parameters. Other states are sampled without one.")
+    if global_parameters is None and not liquid_named(others.get("solvent")):
+        if timestep is not None:
+            raise InputError("A timestep applies only with global_parameters or an explicit solvent. Others need none.")
+        if others["box"] is not None:
+            raise InputError("A box applies only with an explicit solvent, such as water.")
     if global_parameters is not None and (given := [key for key, value in others.items() if value]):
         raise InputError(f"A state with global_parameters is its System as it stands, and takes no {given[0]}.")
     return global_parameters is not None

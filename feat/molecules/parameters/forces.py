@@ -104,6 +104,8 @@ def _nonbonded(force: Any, tables: Tables) -> None:
     charge, sigma, epsilon = np.array(terms(force.getParticleParameters, tables.n)).T
     mixed = _lennard_jones((sigma[:, None] + sigma) / 2, np.sqrt(np.outer(epsilon, epsilon)))
     pairs = np.stack([*mixed, born.COULOMB * np.outer(charge, charge)], axis=-1)
+    tables.charges += charge
+    tables.lennard_jones += pairs[:, :, :2]
     for i, j, product, s, e in terms(force.getExceptionParameters, force.getNumExceptions()):
         pairs[i, j] = pairs[j, i] = (*_lennard_jones(s, e), born.COULOMB * product)
     tables.pairs[:, :, :3] += pairs
@@ -125,6 +127,7 @@ def _custom_nonbonded(force: Any, tables: Tables) -> None:
         pairs = values[:, None, ::-1] * values[None, :, ::-1]
     else:
         raise _unsupported(force)
+    tables.lennard_jones += pairs
     for i, j in terms(force.getExclusionParticles, force.getNumExclusions()):
         pairs[i, j] = pairs[j, i] = 0
     tables.pairs[:, :, :2] += pairs

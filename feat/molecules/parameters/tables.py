@@ -37,6 +37,7 @@ class Tables:
         self.rows: dict[int, list[tuple[Sequence[int], Sequence[float]]]] = {kind: [] for kind in range(layout.KINDS)}
         self.series: dict[tuple[int, ...], np.ndarray] = {}
         self.pairs = np.zeros((n, n, 9))  # read at i < j
+        self.charges, self.lennard_jones = np.zeros(n), np.zeros((n, n, 2))  # c12 and c6, before any exclusion
         self.grid: list[float] = []
 
     def add(self, kind: int, atoms: Sequence[int], values: Sequence[float]) -> None:

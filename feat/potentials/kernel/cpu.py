@@ -7,17 +7,21 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import torch
 from numba import njit
 from torch import Tensor
 
 from feat.core.threads import fair_share
 from feat.molecules.parameters.layout import BORN, CACHE_SLOTS, OUTSIDE, PAIR, SOLVENT, STATE_SLOTS, SUM_SLOTS
 from feat.potentials.kernel import tree
+from feat.potentials.kernel.box import simulate
 from feat.potentials.kernel.caching import cached
 from feat.potentials.kernel.jumps import jump
 from feat.potentials.kernel.lanes import LANES
+from feat.potentials.kernel.launch import as_arrays
 from feat.potentials.kernel.moves import advance
 
+WIDTH, SUMS = LANES, torch.float32  # the replicas in a block of buffers, and the type of the buffers that are added to
 _WORK_PER_THREAD = 30_000  # terms × blocks × steps below which handing over to a thread costs more than it saves
 
 
@@ -59,6 +63,12 @@ def _blocks(
                 parts[replica, part] = sums[(SUM_SLOTS * n + part) * LANES + lane]
 
 
+@cached(njit, nogil=True, error_model="numpy")
+def _boxes(first: int, last: int, model: Any, b: Any, m: int, steps: int, bulk: bool) -> None:
+    for k in range(first, last):
+        simulate(model, (b[0][k], b[1][k], b[2][k], b[3][k], b[4][k], b[5][k], b[6][k], b[7][k], b[8][k]), m, steps, bulk)
+
+
 @cached(njit, nogil=True)
 def _place(first: int, last: int, rows: Any, q: Any, x: Any) -> None:
     for i in range(first, last):
@@ -87,12 +97,22 @@ def _spread(function: Callable[..., None], count: int, work: int, arguments: Seq
         other.result()
 
 
+def read(sums: Tensor) -> Tensor:
+    return sums
+
+
 def place(rows: Tensor, q: Tensor, x: Tensor) -> None:
     _spread(_place, len(x), x.numel(), [t.numpy() for t in (rows, q, x)])
 
 
 def pull(rows: Tensor, x: Tensor, forces: Tensor, out: Tensor) -> None:
     _spread(_pull, len(x), x.numel(), [t.numpy() for t in (rows, x, forces, out)])
+
+
+def boxes(model: tuple[Any, ...], buffers: tuple[Tensor, ...], m: int, steps: int, bulk: bool) -> None:
+    """See `box.simulate`. Each buffer is (blocks, slots · WIDTH)."""
+    arguments = (as_arrays(model, Tensor.numpy), as_arrays(buffers, Tensor.numpy), m, steps, bulk)
+    _spread(_boxes, len(buffers[0]), m * m * len(buffers[0]) * (steps + 1) // 10, arguments)
 
 
 class Launcher:

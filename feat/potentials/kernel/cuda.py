@@ -16,9 +16,11 @@ from numba import config, cuda, float32, int64
 from torch import Tensor
 
 from feat.molecules.parameters.layout import BORN, CACHE_SLOTS, OUTSIDE, PAIR, SOLVENT, STATE_SLOTS, SUM_SLOTS
-from feat.potentials.kernel import jumps, lanes, moves, tree
+from feat.potentials.kernel import box, jumps, lanes, moves, tree
 from feat.potentials.kernel.caching import cached
+from feat.potentials.kernel.launch import as_arrays
 
+WIDTH, SUMS = 1, torch.int64  # as in `cpu`
 _SCALE = np.float32(2.0**28)
 _LIMIT = np.float32(2.0**24)  # of one contribution, so that 2048 of them cannot overflow
 _SIMULATED = bool(config.ENABLE_CUDASIM)
@@ -60,6 +62,9 @@ _PRIMITIVES: dict[str, Any] = {
     "if_less": lambda a, b, then, otherwise: then if a < b else otherwise,
     "any_less": lambda a, b: a < b,
     "floor": lambda x: np.float32(math.floor(x)),
+    "fused": lambda a, b, c: a * b + c,
+    "nearest_whole": lambda x: np.float32(math.floor(x + np.float32(0.5))),
+    "rough_inverse_root": lambda x: np.float32(1.0) / math.sqrt(x),
     "lookup": lambda table, offset, index: table[offset + np.int32(index)],
     "exp": lambda x: math.exp(x),
     "log": lambda x: math.log(x),
@@ -83,7 +88,7 @@ def _retarget(original: Any) -> Any:
 
 
 _jump, _advance, _place_one, _pull_one = map(_retarget, (jumps.jump, moves.advance, tree.place, tree.pull))
-_total, _my_share = _bound[lanes.total], _bound[lanes.share]
+_simulate, _total, _my_share = _retarget(box.simulate), _bound[lanes.total], _bound[lanes.share]
 
 
 @_kernel
@@ -112,6 +117,12 @@ def _replicas(
 
 
 @_kernel
+def _boxes(model: Any, b: Any, m: int, steps: int, bulk: bool) -> None:
+    k = cuda.blockIdx.x
+    _simulate(model, (b[0][k], b[1][k], b[2][k], b[3][k], b[4][k], b[5][k], b[6][k], b[7][k], b[8][k]), m, steps, bulk)
+
+
+@_kernel
 def _place(rows: Any, q: Any, x: Any) -> None:
     i = cuda.grid(1)
     if i < len(x):
@@ -129,12 +140,20 @@ def _view(tensor: Tensor) -> Any:
     return tensor.numpy() if _SIMULATED else cuda.as_cuda_array(tensor, sync=False)
 
 
-def _launch(kernel: Any, blocks: int, threads: int, arguments: Sequence[Tensor | int], shared_bytes: int = 0) -> None:
+def _launch(kernel: Any, blocks: int, threads: int, arguments: Sequence[Any], shared_bytes: int = 0) -> None:
     """Queue a kernel on torch's current stream, so that it orders with torch's work and lands in its graphs."""
     stream = 0 if _SIMULATED else cuda.external_stream(torch.cuda.current_stream().cuda_stream)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*Grid size")  # a small batch is not a fault
-        kernel[blocks, threads, stream, shared_bytes](*(_view(a) if isinstance(a, Tensor) else a for a in arguments))
+        kernel[blocks, threads, stream, shared_bytes](*as_arrays(tuple(arguments), _view))
+
+
+def read(sums: Tensor) -> Tensor:
+    return sums.float() / float(_SCALE)
+
+
+def boxes(model: tuple[Any, ...], buffers: tuple[Tensor, ...], m: int, steps: int, bulk: bool) -> None:
+    _launch(_boxes, len(buffers[0]), _WARP * min(8, 1 + m // 96), (model, buffers, m, steps, bulk))
 
 
 def place(rows: Tensor, q: Tensor, x: Tensor) -> None:

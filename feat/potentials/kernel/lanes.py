@@ -68,12 +68,13 @@ def _define(function: Callable[..., Any], arity: int, emit: Callable[..., Any]) 
         lower_builtin(function, *mix)(lower)
 
 
-def _llvm(name: str) -> Callable[[Any, Any], Any]:
-    def emit(builder: Any, x: Any) -> Any:
-        kind = ir.FunctionType(type_real, [type_real])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32"), [x])
+def _call(builder: Any, name: str, *arguments: Any) -> Any:
+    kind = ir.FunctionType(arguments[0].type, [each.type for each in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
-    return emit
+
+def _llvm(name: str) -> Callable[..., Any]:
+    return lambda builder, *arguments: _call(builder, f"llvm.{name}.v{LANES}f32", *arguments)
 
 
 def _arithmetic(name: str) -> Callable[[Any, Any, Any], Any]:
@@ -86,6 +87,7 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
 _define(operator.neg, 1, lambda builder, x: builder.fneg(x))
 _define(abs, 1, _llvm("fabs"))
 _define(math.sqrt, 1, _llvm("sqrt"))
+_define(math.copysign, 2, _llvm("copysign"))
 
 
 @intrinsic
@@ -120,6 +122,40 @@ def constant(typing: Any, value: Any) -> Any:
 @intrinsic
 def floor(typing: Any, x: Any) -> Any:
     return lanes(x), lambda context, builder, signature, values: _llvm("floor")(builder, values[0])
+
+
+@intrinsic
+def fused(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a · b + c in one piece, which the optimiser cannot take apart and rearrange at the cost of registers."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        return _llvm("fmuladd")(builder, *(_spread(context, builder, *pair) for pair in pairs))
+
+    return lanes(a, b, c), emit
+
+
+@intrinsic
+def nearest_whole(typing: Any, x: Any) -> Any:
+    return lanes(x), lambda context, builder, signature, values: _llvm("rint")(builder, values[0])
+
+
+@intrinsic
+def rough_inverse_root(typing: Any, x: Any) -> Any:
+    """1/√x to four digits, which is enough for a force. Where the processor has no such instruction it is exact."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (x,), features = values, context.codegen().magic_tuple()[2].split(",")
+        if "+avx512f" in features:
+            return _call(builder, "llvm.x86.avx512.rsqrt14.ps.512", x, x, ir.IntType(LANES)(-1))
+        if "+avx" not in features:
+            return builder.fdiv(type_real([1.0] * LANES), _llvm("sqrt")(builder, x))
+        half = ir.VectorType(ir.IntType(32), LANES // 2)
+        halves = [builder.shuffle_vector(x, x, half(list(range(k, k + LANES // 2)))) for k in (0, LANES // 2)]
+        low, high = (_call(builder, "llvm.x86.avx.rsqrt.ps.256", each) for each in halves)
+        return builder.shuffle_vector(low, high, type_whole(list(range(LANES))))
+
+    return lanes(x), emit
 
 
 def _slot(context: Any, builder: Any, signature: Any, values: Any) -> Any:

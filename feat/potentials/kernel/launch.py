@@ -1,7 +1,9 @@
 """The kernel as torch sees it: tensors in, tensors out, on either device."""
 
+from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +18,13 @@ from feat.potentials.base import Point
 def backend(device: torch.device) -> ModuleType:
     """The module that runs the kernel there: `cpu` or `cuda`."""
     return import_module(f"feat.potentials.kernel.{device.type}")
+
+
+def as_arrays(value: Any, view: Callable[[Tensor], Any]) -> Any:
+    """The value with `view` applied to each tensor, in tuples too."""
+    if isinstance(value, tuple):
+        return tuple(as_arrays(each, view) for each in value)
+    return view(value) if isinstance(value, Tensor) else value
 
 
 def cuda_problem() -> str | None:

@@ -3,20 +3,36 @@
 import math
 from typing import Any
 
-from feat.potentials.kernel.lanes import Buffer, Real, add, inline, load, routine
+from feat.potentials.kernel.lanes import Buffer, Real, add, fused, inline, load, routine
 
 Vector = tuple[Real, Real, Real]
 Table = Any  # see `layout`
 
 
 @inline
+def position(state: Buffer, atom: int) -> Vector:
+    return load(state, 3 * atom), load(state, 3 * atom + 1), load(state, 3 * atom + 2)
+
+
+@inline
+def plus(a: Vector, b: Vector) -> Vector:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
+
+
+@inline
+def minus(a: Vector, b: Vector) -> Vector:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+@inline
+def shifted(a: Vector, s: Real, b: Vector) -> Vector:
+    return fused(s, b[0], a[0]), fused(s, b[1], a[1]), fused(s, b[2], a[2])
+
+
+@inline
 def between(state: Buffer, i: int, j: int) -> Vector:
     """The vector from atom i to atom j."""
-    return (
-        load(state, 3 * j) - load(state, 3 * i),
-        load(state, 3 * j + 1) - load(state, 3 * i + 1),
-        load(state, 3 * j + 2) - load(state, 3 * i + 2),
-    )
+    return minus(position(state, j), position(state, i))
 
 
 @inline

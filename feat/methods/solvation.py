@@ -1,0 +1,147 @@
+"""The leg from a molecule alone, or in implicit solvent, to the same molecule in a box of explicit solvent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from feat.core.threads import allocated_cores
+from feat.estimators import verdict as policy
+from feat.estimators.estimate import Estimate
+from feat.estimators.leg import Direction, Leg
+from feat.estimators.replicas import Analysis, Replicas, unsettled_shifts
+from feat.mcmc.equilibrium.molecules import MolecularSampler
+from feat.mcmc.solvent_ladder import DYNAMICS, Settling, SolventLadder
+from feat.methods.base import LegPlan, Outcome
+from feat.methods.collection import Collection
+from feat.methods.stopping import StoppingSettings, collect
+from feat.potentials.box_model import BOX, BoxModel
+from feat.potentials.boxes import Boxes
+from feat.potentials.force_field import KernelPotential
+from feat.states.coupling import PATH
+from feat.states.solutions import Solution
+
+
+@dataclass(frozen=True)
+class SolvationSettings:
+    windows: int = 32  # which fill two cores; more would each have to settle
+    large: int = 60  # atoms, above which there are twice as many
+    most_ladders: int = 4  # more fill more cores, and each has to settle
+    warm_up: float = 0.1  # the share of a run that is left out
+    blocks: int = 16  # into which the dissolved frames are cut, to stand for independent chains
+    stopping: StoppingSettings = StoppingSettings(first=10, growth=1.1, most_works=2_000_000)
+
+
+SOLVATION = SolvationSettings()
+
+
+def box_model(sampler: MolecularSampler, solution: Solution) -> BoxModel:
+    assert isinstance(sampler.potential, KernelPotential)
+    tables, kt = sampler.potential.tables, sampler.state.kt
+    barriers, edge = PATH.barriers(tables, sampler.jumps.rotors, kt), solution.edge(sampler.pilot.frames.cpu().numpy())
+    return BoxModel(tables, barriers, solution.liquid, edge, kt, replace(BOX, timestep=solution.timestep or BOX.timestep))
+
+
+def solvate(plan: LegPlan, solution: Solution) -> Outcome:
+    """The plan's one sampler has the solution's stand-in, and its two names are the stand-in's and the solution's."""
+    (sampler,), stages, own = plan.samplers, plan.stages, SOLVATION
+    assert isinstance(sampler, MolecularSampler)
+    model = box_model(sampler, solution)
+    windows = own.windows * (1 + (model.solute.n > own.large))
+    ladders = own.most_ladders if plan.device.type == "cuda" else 16 * allocated_cores() // windows
+    begun = [count for count in range(1, own.most_ladders + 1) if stages.begun(f"{count}-ladders")]
+    ladders = begun[0] if begun else min(max(ladders, 1), own.most_ladders)  # so that a run resumes on any machine
+    boxes = Boxes(model, ladders * windows, plan.device)
+    ladder = SolventLadder(boxes, windows, PATH, sampler.pilot.frames, torch.Generator(plan.device))
+    stages.complete(f"{ladders}-ladders", "sampling (solvent)", Settling(ladder), share=1.0)
+    ladder.use(ladder.schedule)
+    collection = SolventCollection(ladder, sampler, solution)
+    outcome = collect(plan, "windows", collection, plan.names, replace(own.stopping, first=own.stopping.first * model.liquid.memory))
+    volume, frames = collection.pure_volume, outcome.leg.forward.count
+    metrics = {
+        "molecules": model.molecules,
+        "box_nm": model.edge,
+        "cutoff_nm": model.cutoff,
+        "timestep_fs": model.settings.timestep,
+        "molecules_per_nm3": model.molecules / volume,
+        "windows": windows,
+        "nanoseconds": frames * DYNAMICS.sweep / 1000,
+        "crossings": collection.crossings,
+        "blown_up": int(ladder.blown_up),
+    }
+    note = (
+        f"{model.molecules} molecules of {model.liquid.name} at 1 atm, in {windows} windows and "
+        f"{metrics['nanoseconds']:.2g} ns in all. Concentrations are equal in every state."
+    )
+    return replace(
+        outcome,
+        samples={plan.names[1]: collection.dissolved},
+        metrics={"solvent": metrics, "overlap_matrix": collection.analysis.overlaps.round(4)},
+        notes=[note, *outcome.notes],
+    )
+
+
+class SolventCollection(Collection):
+    """Keeps each frame's energy in every window, its torsions, and the solute's frames in the last window."""
+
+    analysis: Analysis  # this and the following are from the last analysis
+    crossings: int
+    pure_volume: float
+    dissolved: Tensor
+
+    def __init__(self, ladder: SolventLadder, sampler: MolecularSampler, solution: Solution) -> None:
+        super().__init__([], [], ladder.generator)
+        self._ladder, self._solution, self._space = ladder, solution, sampler.space(sampler.pilot.frames)
+        self._start: np.ndarray | None = None
+
+    def tensors(self) -> dict[str, Tensor]:
+        return self._ladder.tensors() | super().tensors()
+
+    def work(self, index: int) -> None:
+        found = self._ladder.slice()
+        angles = self._space.watched(found.solutes.flatten(0, 2)).unflatten(0, found.replicas.shape)
+        kept = {"energies": found.energies, "replicas": found.replicas.short(), "inside": found.inside}
+        kept |= {"angles": angles.half(), "volumes": found.volumes[:, :, 0], "frames": found.solutes[:, :, -1]}
+        for name, rows in kept.items():
+            self._keep(name, list(rows))
+
+    def exhausted(self, slices: int) -> bool:
+        return False
+
+    def sampled(self, names: Sequence[str]) -> Sequence[str]:
+        return []
+
+    def _counted(self, name: str, slices: int) -> np.ndarray:
+        rows = self._first(name, slices)
+        return rows[int(SOLVATION.warm_up * len(rows)) :].numpy()
+
+    def works(self, slices: int) -> dict[str, np.ndarray]:
+        return {name: self._counted(name, slices) for name in ("energies", "replicas", "inside")}
+
+    def leg(self, slices: int, start: str, end: str) -> Leg:
+        model, replicas = self._ladder.boxes.model, Replicas(**self.works(slices))
+        self.analysis = found = replicas.analyse(self._start)
+        self._start, self.crossings = found.f, replicas.crossings()
+        self.pure_volume = float(self._counted("volumes", slices).mean())
+        frames = self._counted("frames", slices).swapaxes(0, 1)[replicas.inside[:, :, -1].T]
+        self.dissolved = _in_blocks(torch.as_tensor(frames))
+        overlap = float(4 * np.minimum(found.overlaps.diagonal(1), 0.25).min())
+        reasons = policy.solvent_ladder_reasons(self.crossings, overlap)
+        if (angles := self._counted("angles", slices).astype(np.float32)).shape[-1]:
+            shifts = unsettled_shifts(np.concatenate([np.cos(angles), np.sin(angles)], axis=-1), found.influence)
+            torsion = self._space.watched_name(int(shifts.argmax()) % angles.shape[-1])
+            reasons += policy.unsettled_conformer_reasons(float(shifts.max()), found.error, torsion)
+        if len(frames) and not self._solution.holds(frames, model.edge):
+            reasons.append(policy.small_box_reason(model.edge))
+        estimate = Estimate(found.delta_f + model.solute_tail(self.pure_volume), found.error, policy.judge(reasons))
+        count = replicas.replicas.size
+        counted = Direction(count, 0, None, count / found.inefficiency, found.inefficiency)
+        return Leg(start, end, {"mbar": estimate}, [reason.text for reason in reasons], counted, overlap=overlap)
+
+
+def _in_blocks(frames: Tensor) -> Tensor:
+    """A series as (time, blocks, ...)."""
+    length = len(frames) // SOLVATION.blocks
+    return frames[len(frames) - length * SOLVATION.blocks :].unflatten(0, (SOLVATION.blocks, length)).transpose(0, 1)

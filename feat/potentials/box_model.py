@@ -1,0 +1,147 @@
+"""The Hamiltonian of a solute in a periodic box of solvent, as the arrays that the kernel reads."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from feat.molecules.liquids import Liquid
+from feat.molecules.parameters import layout
+from feat.molecules.parameters.born import COULOMB
+from feat.molecules.parameters.forces import read_system
+from feat.molecules.parameters.tables import Tables
+from feat.potentials.kernel import box_layout as slots
+
+BAR = 0.0602214076  # kJ/(mol nm³)
+Packed = tuple[np.ndarray, ...]
+
+
+@dataclass(frozen=True)
+class BoxSettings:
+    pressure: float = 1.01325  # bar
+    timestep: float = 6.0  # fs: longer is faster, and its bias grows as the square
+    margin: float = 0.03  # nm from the cutoff to half the edge: less lets more pairs miss their nearest image
+    switch: float = 0.12  # nm over which Lennard-Jones terms fade: wider is smoother, and leaves more to the tail
+    solute_mass: float = 16.0  # of every atom: lighter turns faster, and brings its bonds into resonance with the step
+    water_inertia: float = 0.06  # u nm², at which a water rocks about as fast as it rattles
+    piston: float = 0.11  # per ps and nm^(3/2): the box then breathes about once in a picosecond
+    # Finite steps lower the measured pressure of water, by this many bar per fs². The barostat allows for it.
+    water_pressure: float = 0.0
+
+
+BOX = BoxSettings()
+
+
+def volume_of(edge: float) -> float:
+    return edge**3 / math.sqrt(2)
+
+
+@dataclass(frozen=True, eq=False)
+class BoxModel:
+    """`edge` is the distance between nearest images in the pure solvent, in nm. `kt` is in kJ/mol."""
+
+    solute: Tables
+    barriers: Tables  # the torsion terms that a coupling may flatten
+    liquid: Liquid
+    edge: float
+    kt: float
+    settings: BoxSettings = BOX
+
+    @property
+    def molecules(self) -> int:
+        return round(self.liquid.density * volume_of(self.edge))
+
+    @property
+    def cutoff(self) -> float:
+        return self.edge / 2 - self.settings.margin
+
+    @property
+    def coulomb(self) -> tuple[float, float, float]:
+        """(c0, c2, c4), with which 1/r + c0 + c2 r² + c4 r⁴ and its first two derivatives vanish at the cutoff."""
+        return -15 / 8 / self.cutoff, 5 / 4 / self.cutoff**3, -3 / 8 / self.cutoff**5
+
+    @property
+    def screening(self) -> float:
+        """The share of the omitted, smooth part of Coulomb's law that the solvent would screen, in linear response.
+        Within the cutoff it already answers about 0.65 of a dipole's field."""
+        dielectric = self.liquid.dielectric
+        return 1 - 1 / (dielectric * (1 + 0.65 * (dielectric - 1)))
+
+    @cached_property
+    def mixed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """σ, ε and the product of charges, from each solute atom and then each solvent site to each solvent site.
+
+        The solute mixes σ by the rule that its own force field follows.
+        """
+        c12, c6 = self.solute.lennard_jones.transpose(2, 0, 1)
+        present = (c12 > 0) & (c6 > 0)
+        sigmas = np.divide(c12, c6, out=np.ones_like(c6), where=present) ** (1 / 6)
+        sigma, epsilon = np.diag(sigmas), np.diag(np.divide(c6**2, 4 * c12, out=np.zeros_like(c6), where=present))
+        misses = [np.abs(sigmas - mean)[present].sum() for mean in _means(sigma, sigma)]
+        charges, widths, depths = self.liquid.nonbonded.T
+        return (
+            np.vstack([_means(sigma, widths)[int(misses[1] < misses[0] - 1e-6)], _means(widths, widths)[0]]),
+            np.sqrt(np.outer(np.append(epsilon, depths), depths)),
+            np.outer(np.append(self.solute.charges, charges), charges),
+        )
+
+    @cached_property
+    def _tails(self) -> np.ndarray:
+        """For each row of `mixed`, what the switch leaves out with a uniform solvent of one molecule per nm³, in kT."""
+        (sigma, epsilon, _), start, end = self.mixed, self.cutoff - self.settings.switch, self.cutoff
+        r = start + (end - start) * (np.arange(200) + 0.5) / 200
+        t = (r**2 - start**2) / (end**2 - start**2)
+
+        def beyond(power: int) -> float:
+            faded = (t**2 * (3 - 2 * t) * r ** (2 - power)).mean() * (end - start)
+            return float(4 * math.pi * (faded + end ** (3 - power) / (power - 3)))
+
+        return (4 * epsilon * (sigma**12 * beyond(12) - sigma**6 * beyond(6))).sum(axis=1) / self.kt  # type: ignore[no-any-return]
+
+    def solute_tail(self, volume: float) -> float:
+        """The solute's dispersion energy beyond the switch in kT, given the volume of the pure solvent."""
+        return float(self._tails[: self.solute.n].sum()) * self.molecules / volume
+
+    def step(self, mass: float) -> float:
+        """How far a thermal velocity carries this mass, or turns this moment of inertia, in one step."""
+        return self.settings.timestep / 1000 * math.sqrt(self.kt / mass)
+
+    def numbers(self) -> np.ndarray:
+        own, liquid, numbers = self.settings, self.liquid, np.zeros(slots.NUMBERS, np.float32)
+        start = self.cutoff - own.switch
+        numbers[slots.COULOMB_CUTOFF2 : slots.COULOMB_4 + 1] = self.cutoff**2, *self.coulomb
+        numbers[[slots.SWITCH_START2, slots.SWITCH_PER_WIDTH2]] = start**2, 1 / (self.cutoff**2 - start**2)
+        pressure = own.pressure - liquid.rigid * own.water_pressure * own.timestep**2
+        numbers[slots.PRESSURE] = pressure * BAR / self.kt
+        numbers[slots.TAIL] = self._tails[self.solute.n :].sum() * self.molecules**2 / 2
+        masses = own.solute_mass, liquid.mass, own.water_inertia
+        numbers[[slots.SOLUTE_STEP, slots.SOLVENT_STEP, slots.TURN_STEP]] = [self.step(mass) for mass in masses]
+        numbers[slots.PISTON_STEP] = own.piston * own.timestep / 1000 / math.sqrt(volume_of(self.edge))
+        numbers[[slots.RETAINED, slots.SPEED_LIMIT]] = 1.0, 1e9
+        if liquid.rigid:
+            length, half = liquid.term("bonds", 0, 1)[0], math.radians(liquid.term("angles", 1, 0, 2)[0]) / 2
+            numbers[[slots.WATER_HEIGHT, slots.WATER_HALF_WIDTH]] = length * math.cos(half), length * math.sin(half)
+        return numbers
+
+    def tables(self) -> tuple[Packed, Packed, Packed]:
+        """The terms within the solute, those within all solvent molecules, and the solute's barriers."""
+        starts, atoms, values, grid = read_system(self.liquid.system).pack()
+        copies = 1 if self.liquid.rigid else self.molecules
+        atoms = atoms.repeat(copies, axis=0)
+        atoms[:, :4] += np.tile(np.arange(copies, dtype=np.int32), len(values))[:, None] * len(self.liquid.sites)
+        assert starts[layout.CMAP] == starts[layout.PAIR]  # only those have atoms in further columns
+        return self.solute.pack(), (starts * copies, atoms, values.repeat(copies, axis=0), grid), self.barriers.pack()
+
+    def pairs(self) -> np.ndarray:
+        sigma, epsilon, products = self.mixed
+        return np.stack([4 * epsilon / self.kt, sigma**-2, COULOMB * products / self.kt], axis=-1).astype(np.float32)
+
+    def screened_products(self) -> np.ndarray:
+        charges = self.solute.charges
+        return (self.screening * COULOMB / self.kt * np.outer(charges, charges)).astype(np.float32)
+
+
+def _means(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The arithmetic and the geometric mean of every pair."""
+    return np.add.outer(a, b) / 2, np.sqrt(np.outer(a, b))

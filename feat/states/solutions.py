@@ -1,0 +1,113 @@
+"""A molecule in an explicit solvent: what the user describes, checked."""
+
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import openmm.unit
+
+from feat import arguments
+from feat.errors import InputError
+from feat.molecules.liquids import LIQUIDS, Liquid
+from feat.molecules.molecule import Molecule
+from feat.molecules.parameters.forces import read_system
+from feat.molecules.parameters.tables import UnsupportedForce
+from feat.molecules.solvent import repair_solvent, set_solvent, solvents_of
+
+MAX_SOLUTE_ATOMS, MAX_EDGE = 120, 4.0  # nm
+_NEUTRAL = 0.02  # e: charges are rounded in their files
+_LEAST_GAP = 0.6  # of a liquid's `gap`, for a box that the user chose
+_POLAR = 4.0  # the dielectric constant from which conformers are more like those in implicit water than those in the gas
+
+
+def liquid_named(solvent: object) -> Liquid | None:
+    return LIQUIDS.get(str(solvent).strip().lower())
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """One molecule at infinite dilution and 1 atm.
+
+    `solute` has an implicit solvent if the liquid is polar. It stands in for the solution wherever conformers are
+    sampled, and the difference between the two is then calculated, so no result depends on it.
+    """
+
+    solute: Molecule
+    liquid: Liquid
+    box: float | None = None  # nm between nearest images
+    timestep: float | None = None  # fs
+
+    @staticmethod
+    def of(molecule: Molecule, liquid: Liquid, temperature: float, box: Any, timestep: Any) -> "Solution":
+        cannot = f"Cannot put this molecule in {liquid.name}"
+        if own := solvents_of(molecule.system):
+            raise InputError(f"{cannot}: its files already bring {own[0]}. Use files without a solvent model.")
+        if (atoms := len(molecule.positions)) > MAX_SOLUTE_ATOMS:
+            raise InputError(f"{cannot}: it has {atoms} atoms, and the limit is {MAX_SOLUTE_ATOMS}. Use solvent obc2.")
+        if molecule.with_sites:
+            raise InputError(f"{cannot}: it has lone pairs, which only run in vacuum. Use a force field without them.")
+        try:
+            tables = read_system(molecule.system)
+        except UnsupportedForce as cause:
+            raise InputError(f"{cannot}: its System has {cause}. Let OpenMM run it, with global_parameters.") from None
+        if not tables.lennard_jones.any():
+            raise InputError(f"{cannot}: none of its atoms has Lennard-Jones parameters, so the solvent would not see it.")
+        if abs(charge := tables.charges.sum()) > _NEUTRAL:
+            raise InputError(
+                f"{cannot}: it has a net charge of {charge:+.2f} e, and a small periodic box gives an ion no sound free "
+                "energy. Use its neutral form, or solvent obc2."
+            )
+        if not liquid.liquid[0] <= temperature <= liquid.liquid[1]:
+            low, high = liquid.liquid
+            raise InputError(f"{cannot} at {temperature:g} K: that solvent is a liquid from {low:g} to {high:g} K.")
+        if isinstance(timestep, openmm.unit.Quantity):
+            timestep = timestep.value_in_unit(openmm.unit.femtosecond)
+        solution = Solution(
+            _with_implicit_solvent(molecule) if liquid.dielectric > _POLAR else molecule,
+            liquid,
+            None if box is None else arguments.number(box, "box, in nm,", 0, MAX_EDGE),
+            None if timestep is None else arguments.number(timestep, "timestep, in fs,", 0.5, 20),
+        )
+        if box is not None:
+            solution.edge(molecule.positions[None])
+        return solution
+
+    @property
+    def positions(self) -> np.ndarray:
+        return self.solute.positions
+
+    def edge(self, frames: np.ndarray) -> float:
+        """The distance between nearest images in a box that holds these conformers (n, atoms, 3)."""
+        length, liquid = length_of(frames), self.liquid
+        ample = max(liquid.edge, length + liquid.gap)
+        if self.box is not None and self.box < (least := max(liquid.edge, length + _LEAST_GAP * liquid.gap)):
+            raise InputError(
+                f"A box of {self.box:g} nm is too small for {liquid.name} around a molecule that is {length:.2f} nm "
+                f"long. Give at least {least + 0.005:.2f} nm, or leave `box` out."
+            )
+        if self.box is None and ample > MAX_EDGE:
+            raise InputError(
+                f"This molecule is too large for {liquid.name}: it is {length:.2f} nm long, and the largest box has "
+                f"room for {MAX_EDGE - liquid.gap:.2f} nm. Use solvent obc2."
+            )
+        return self.box or round(ample, 2)
+
+    def holds(self, frames: np.ndarray, edge: float) -> bool:
+        """Whether these conformers keep clear of their own images in such a box."""
+        return length_of(frames) + _LEAST_GAP * self.liquid.gap <= edge
+
+
+def length_of(frames: np.ndarray) -> float:
+    """The distance between a molecule's farthest atoms, which one in ten of these frames exceeds."""
+    some = frames[:: 1 + len(frames) // 256]
+    return float(np.quantile([np.linalg.norm(x[:, None] - x, axis=-1).max() for x in some], 0.9))
+
+
+def _with_implicit_solvent(molecule: Molecule) -> Molecule:
+    with suppress(InputError):  # atoms with no element have no radius, and the gas then stands in
+        set_solvent(system := deepcopy(molecule.system), molecule.topology, "obc2")
+        repair_solvent(system, molecule.topology)
+        return replace(molecule, system=system)
+    return molecule
