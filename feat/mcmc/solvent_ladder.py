@@ -23,8 +23,8 @@ from feat.states.coupling import CouplingPath
 
 @dataclass(frozen=True)
 class DynamicsSettings:
-    sweep: float = 0.15  # ps between exchanges: shorter gives frames that are more alike, and each costs a step or two
-    friction: float = 0.7  # per ps: more slows the solvent, and less lets it drift from its temperature
+    sweep: float = 0.24  # ps between exchanges: shorter gives frames that are more alike, and each costs a step or two
+    friction: float = 0.3  # per ps: more slows the solvent, and less lets it drift from its temperature
     sweeps: int = 16  # in a slice
     growing: int = 2  # slices in which the solute first grows to each replica's window
     settling: int = 2  # slices, times the liquid's `memory`, before each of the two times that the windows are spaced anew

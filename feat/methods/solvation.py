@@ -39,8 +39,8 @@ SOLVATION = SolvationSettings()
 
 def box_model(sampler: MolecularSampler, solution: Solution) -> BoxModel:
     assert isinstance(sampler.potential, KernelPotential)
-    tables, kt = sampler.potential.tables, sampler.state.kt
-    barriers, edge = PATH.barriers(tables, sampler.jumps.rotors, kt), solution.edge(sampler.pilot.frames.cpu().numpy())
+    tables, kt, frames = sampler.potential.tables, sampler.state.kt, sampler.pilot.frames
+    barriers, edge = PATH.barriers(sampler.potential, sampler.graph, frames, kt), solution.edge(frames.cpu().numpy())
     return BoxModel(tables, barriers, solution.liquid, edge, kt, replace(BOX, timestep=solution.timestep or BOX.timestep))
 
 

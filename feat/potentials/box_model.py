@@ -20,14 +20,13 @@ Packed = tuple[np.ndarray, ...]
 @dataclass(frozen=True)
 class BoxSettings:
     pressure: float = 1.01325  # bar
-    timestep: float = 6.0  # fs: longer is faster, and its bias grows as the square
+    timestep: float = 12.0  # fs, at these masses: longer is faster, and its bias grows as the square
     margin: float = 0.03  # nm from the cutoff to half the edge: less lets more pairs miss their nearest image
+    water_margin: float = 0.11  # the same for charges in water, whose hydrogens take the image of their oxygen
     switch: float = 0.12  # nm over which Lennard-Jones terms fade: wider is smoother, and leaves more to the tail
-    solute_mass: float = 16.0  # of every atom: lighter turns faster, and brings its bonds into resonance with the step
-    water_inertia: float = 0.06  # u nm², at which a water rocks about as fast as it rattles
+    solute_mass: float = 48.0  # of every atom: lighter turns faster, and brings its bonds into resonance with the step
+    water_inertia: float = 0.05  # u nm², at which a water rocks about as fast as it rattles
     piston: float = 0.11  # per ps and nm^(3/2): the box then breathes about once in a picosecond
-    # Finite steps lower the measured pressure of water, by this many bar per fs². The barostat allows for it.
-    water_pressure: float = 0.0
 
 
 BOX = BoxSettings()
@@ -57,9 +56,14 @@ class BoxModel:
         return self.edge / 2 - self.settings.margin
 
     @property
+    def coulomb_cutoff(self) -> float:
+        return self.edge / 2 - self.settings.water_margin if self.liquid.rigid else self.cutoff
+
+    @property
     def coulomb(self) -> tuple[float, float, float]:
         """(c0, c2, c4), with which 1/r + c0 + c2 r² + c4 r⁴ and its first two derivatives vanish at the cutoff."""
-        return -15 / 8 / self.cutoff, 5 / 4 / self.cutoff**3, -3 / 8 / self.cutoff**5
+        cutoff = self.coulomb_cutoff
+        return -15 / 8 / cutoff, 5 / 4 / cutoff**3, -3 / 8 / cutoff**5
 
     @property
     def screening(self) -> float:
@@ -110,10 +114,9 @@ class BoxModel:
     def numbers(self) -> np.ndarray:
         own, liquid, numbers = self.settings, self.liquid, np.zeros(slots.NUMBERS, np.float32)
         start = self.cutoff - own.switch
-        numbers[slots.COULOMB_CUTOFF2 : slots.COULOMB_4 + 1] = self.cutoff**2, *self.coulomb
+        numbers[slots.COULOMB_CUTOFF2 : slots.COULOMB_4 + 1] = self.coulomb_cutoff**2, *self.coulomb
         numbers[[slots.SWITCH_START2, slots.SWITCH_PER_WIDTH2]] = start**2, 1 / (self.cutoff**2 - start**2)
-        pressure = own.pressure - liquid.rigid * own.water_pressure * own.timestep**2
-        numbers[slots.PRESSURE] = pressure * BAR / self.kt
+        numbers[slots.PRESSURE] = own.pressure * BAR / self.kt
         numbers[slots.TAIL] = self._tails[self.solute.n :].sum() * self.molecules**2 / 2
         masses = own.solute_mass, liquid.mass, own.water_inertia
         numbers[[slots.SOLUTE_STEP, slots.SOLVENT_STEP, slots.TURN_STEP]] = [self.step(mass) for mass in masses]
