@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -22,7 +23,8 @@ class BoxSettings:
     pressure: float = 1.01325  # bar
     timestep: float = 12.0  # fs, at these masses: longer is faster, and its bias grows as the square
     margin: float = 0.03  # nm from the cutoff to half the edge: less lets more pairs miss their nearest image
-    water_margin: float = 0.11  # the same for charges in water, whose hydrogens take the image of their oxygen
+    reach: float = 0.464  # of the edge, Coulomb's cutoff: shorter still, since water's hydrogens take their oxygen's image
+    last_waves: float = 0.72  # the weight of the shortest waves, at which they best make up for all that are left out
     switch: float = 0.12  # nm over which Lennard-Jones terms fade: wider is smoother, and leaves more to the tail
     solute_mass: float = 48.0  # of every atom: lighter turns faster, and brings its bonds into resonance with the step
     water_inertia: float = 0.05  # u nm², at which a water rocks about as fast as it rattles
@@ -57,20 +59,36 @@ class BoxModel:
 
     @property
     def coulomb_cutoff(self) -> float:
-        return self.edge / 2 - self.settings.water_margin if self.liquid.rigid else self.cutoff
+        return self.settings.reach * self.edge
 
     @property
-    def coulomb(self) -> tuple[float, float, float]:
-        """(c0, c2, c4), with which 1/r + c0 + c2 r² + c4 r⁴ and its first two derivatives vanish at the cutoff."""
-        cutoff = self.coulomb_cutoff
-        return -15 / 8 / cutoff, 5 / 4 / cutoff**3, -3 / 8 / cutoff**5
+    def coulomb(self) -> list[float]:
+        """The c in 1/r + c0 + c2 r² + c4 r⁴ + c6 r⁶, which vanishes at the cutoff with its first three derivatives."""
+        return [c / 16 / self.coulomb_cutoff ** (2 * k + 1) for k, c in enumerate((-35, 35, -21, 5))]
 
-    @property
-    def screening(self) -> float:
-        """The share of the omitted, smooth part of Coulomb's law that the solvent would screen, in linear response.
-        Within the cutoff it already answers about 0.65 of a dipole's field."""
-        dielectric = self.liquid.dielectric
-        return 1 - 1 / (dielectric * (1 + 0.65 * (dielectric - 1)))
+    def waves(self) -> np.ndarray:
+        """The three longest kinds of wave that fit the box, one of each opposite pair, with their strengths."""
+        cells = [n for n in product(range(-2, 3), repeat=3) if sum(n) % 2 == 0 and n > (0, 0, 0)]
+        vectors = np.array(cells) * (1, 1, math.sqrt(0.5))
+        vectors = vectors[np.linalg.norm(vectors, axis=1).argsort(kind="stable")[: slots.WAVES]]
+        turns = np.linalg.norm(vectors, axis=1)
+
+        def strength(edge: float) -> np.ndarray:
+            """What the cutoff leaves out is the potential of a cloud of charge (1 − r²/cutoff²)²."""
+            k, r = 2 * math.pi * turns / edge, (np.arange(400) + 0.5) / 400
+            cloud = (r * (1 - r**2)) ** 2
+            form = np.sinc(np.outer(k * self.coulomb_cutoff / math.pi, r)) @ cloud / cloud.sum()
+            weights = np.where(turns > 1.9, self.settings.last_waves, 1.0)
+            return weights * form * 4 * math.pi / (volume_of(edge) * k**2)  # type: ignore[no-any-return]
+
+        slope = (strength(self.edge + 0.01) - strength(self.edge - 0.01)) / 0.02
+        rows = np.column_stack([vectors, strength(self.edge) - slope * self.edge, slope]).astype(np.float32)
+        return rows[: slots.WAVES * bool(self.liquid.nonbonded[:, 0].any())]
+
+    def charges(self) -> Packed:
+        """Of the solute's atoms, and of one solvent molecule's."""
+        scale = math.sqrt(COULOMB / self.kt)
+        return tuple((scale * own).astype(np.float32) for own in (self.solute.charges, self.liquid.nonbonded[:, 0]))
 
     @cached_property
     def mixed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -114,14 +132,14 @@ class BoxModel:
     def numbers(self) -> np.ndarray:
         own, liquid, numbers = self.settings, self.liquid, np.zeros(slots.NUMBERS, np.float32)
         start = self.cutoff - own.switch
-        numbers[slots.COULOMB_CUTOFF2 : slots.COULOMB_4 + 1] = self.coulomb_cutoff**2, *self.coulomb
+        numbers[slots.COULOMB_CUTOFF2 : slots.COULOMB_6 + 1] = self.coulomb_cutoff**2, *self.coulomb
         numbers[[slots.SWITCH_START2, slots.SWITCH_PER_WIDTH2]] = start**2, 1 / (self.cutoff**2 - start**2)
         numbers[slots.PRESSURE] = own.pressure * BAR / self.kt
         numbers[slots.TAIL] = self._tails[self.solute.n :].sum() * self.molecules**2 / 2
         masses = own.solute_mass, liquid.mass, own.water_inertia
         numbers[[slots.SOLUTE_STEP, slots.SOLVENT_STEP, slots.TURN_STEP]] = [self.step(mass) for mass in masses]
         numbers[slots.PISTON_STEP] = own.piston * own.timestep / 1000 / math.sqrt(volume_of(self.edge))
-        numbers[[slots.RETAINED, slots.SPEED_LIMIT]] = 1.0, 1e9
+        numbers[[slots.RETAINED, slots.SPEED_LIMIT, slots.SCREENING]] = 1.0, 1e9, 1 - 1 / liquid.dielectric
         if liquid.rigid:
             length, half = liquid.term("bonds", 0, 1)[0], math.radians(liquid.term("angles", 1, 0, 2)[0]) / 2
             numbers[[slots.WATER_HEIGHT, slots.WATER_HALF_WIDTH]] = length * math.cos(half), length * math.sin(half)
@@ -139,10 +157,6 @@ class BoxModel:
     def pairs(self) -> np.ndarray:
         sigma, epsilon, products = self.mixed
         return np.stack([4 * epsilon / self.kt, sigma**-2, COULOMB * products / self.kt], axis=-1).astype(np.float32)
-
-    def screened_products(self) -> np.ndarray:
-        charges = self.solute.charges
-        return (self.screening * COULOMB / self.kt * np.outer(charges, charges)).astype(np.float32)
 
 
 def _means(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -29,7 +29,7 @@ class Boxes:
     def __init__(self, model: BoxModel, count: int, device: torch.device) -> None:
         self.model, self.count, self.device, self._backend = model, count, device, backend(device)
         self.n, self.m = model.solute.n, model.molecules * len(model.liquid.sites)
-        arrays = (*model.tables(), model.numbers(), model.pairs(), model.screened_products())
+        arrays = (*model.tables(), model.numbers(), model.pairs(), model.charges(), model.waves())
         self._arrays = tuple(
             tuple(map(self._tensor, each)) if isinstance(each, tuple) else self._tensor(each) for each in arrays
         )
@@ -117,5 +117,5 @@ class Boxes:
         """All that depends on the window, in kT: (replicas, windows). Then whether each solute is within its region."""
         totals, first = self.summed(0, self._totals.shape[1]), layout.SUM_SLOTS * self.n
         parts = self.summed(first, first + layout.OUTSIDE + 1, self._sums[0])
-        linear = torch.cat([totals[:, slots.COULOMB : slots.WINDOWS], parts[:, layout.SOLVENT_PART, None]], dim=1)
+        linear = torch.cat([totals[:, slots.COULOMB : slots.FACTORS], parts[:, layout.SOLVENT_PART, None]], dim=1)
         return totals[:, slots.WINDOWS :] + linear @ self._weights, parts[:, layout.OUTSIDE] == 0

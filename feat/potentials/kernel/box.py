@@ -17,7 +17,6 @@ from feat.potentials.kernel.box_layout import (
     PISTON,
     PISTON_STEP,
     PRESSURE,
-    REACTION,
     RETAINED,
     SOLUTE_STEP,
     SOLVENT_STEP,
@@ -29,12 +28,12 @@ from feat.potentials.kernel.box_layout import (
     WATER_HEIGHT,
     WINDOWS,
 )
+from feat.potentials.kernel.ewald import long_range
 from feat.potentials.kernel.intermolecular import (
     Array,
     centre,
     couplings,
     nearest_image,
-    reaction,
     solute_pairs,
     solvent_pairs,
     waters,
@@ -145,9 +144,9 @@ def simulate(model: Any, buffers: Any, m: int, steps: int, bulk: bool) -> None:
     On return `totals` and the solute's parts hold the energies at the end, with `bulk` that of the solvent too. With
     no steps nothing moves, but the forces are summed and kick the velocities as ever.
     """
-    solute_table, solvent_table, barrier_table, numbers, pairs, products, windows = model
+    solute_table, solvent_table, barrier_table, numbers, pairs, charges, waves, windows = model
     solute, solvent, knobs, solvent_knobs, noise, cache, on_solute, on_solvent, totals = buffers
-    n, sites, rigid = len(products), pairs.shape[1], numbers[WATER_HEIGHT] > 0.0
+    n, sites, rigid = len(charges[0]), pairs.shape[1], numbers[WATER_HEIGHT] > 0.0
     edge, piston, charge = load(knobs, EDGE), load(knobs, PISTON), load(knobs, CHARGE)
     for k in range(steps + 1):  # the first step's drift comes in two halves
         part = 0.0 if steps == 0 else 0.5 if k < 2 else 1.0
@@ -181,7 +180,7 @@ def simulate(model: Any, buffers: Any, m: int, steps: int, bulk: bool) -> None:
         else:
             solvent_pairs(numbers, pairs, m, solvent, on_solvent, totals, edge, steps < 0)
         solute_pairs(numbers, pairs, m, (solute, solvent), (on_solute, on_solvent), totals, knobs, edge)
-        add(totals, REACTION, reaction(numbers, products, solute, on_solute, charge * charge))
+        long_range(numbers, waves, charges, m, (solute, solvent), (on_solute, on_solvent), totals, charge, edge)
         add(totals, BARRIERS, torsions(barrier_table, solute, on_solute, n, -load(knobs, FLATTENING), steps >= 0))
         barrier()
         kick(numbers, n, n, numbers[SOLUTE_STEP], solute, on_solute, totals)

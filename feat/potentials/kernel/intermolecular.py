@@ -13,6 +13,7 @@ from feat.potentials.kernel.box_layout import (
     COULOMB_0,
     COULOMB_2,
     COULOMB_4,
+    COULOMB_6,
     COULOMB_CUTOFF2,
     DEPTH,
     PER_SIGMA2,
@@ -63,25 +64,25 @@ def squared(d: Vector) -> Real:
 
 @inline
 def coulomb_energy(numbers: Array, r2: Real) -> Real:
-    inside = 1.0 / math.sqrt(r2) + numbers[COULOMB_0] + r2 * (numbers[COULOMB_2] + r2 * numbers[COULOMB_4])
-    return if_less(r2, numbers[COULOMB_CUTOFF2], inside, 0.0)
+    smooth = numbers[COULOMB_0] + r2 * (numbers[COULOMB_2] + r2 * (numbers[COULOMB_4] + r2 * numbers[COULOMB_6]))
+    return if_less(r2, numbers[COULOMB_CUTOFF2], 1.0 / math.sqrt(r2) + smooth, 0.0)
 
 
 @inline
-def coulomb_terms(numbers: Array) -> tuple[Real, Real, Real]:
-    """For `coulomb_push`. The constant comes from the same rough root, so that the force ends at exactly zero."""
-    cutoff2, rise = constant(numbers[COULOMB_CUTOFF2]), constant(-4.0 * numbers[COULOMB_4])
-    per_r = rough_inverse_root(cutoff2)
-    return cutoff2, rise, per_r * per_r * per_r + rise * cutoff2
-
-
-@inline
-def coulomb_push(terms: tuple[Real, Real, Real], r2: Real) -> Real:
+def coulomb_push(terms: tuple[Real, Real, Real, Real], r2: Real) -> Real:
     """−(dE/dr)/r"""
-    cutoff2, rise, offset = terms
+    cutoff2, offset, linear, square = terms
     r2 = if_less(r2, cutoff2, r2, cutoff2)
     per_r = rough_inverse_root(r2)
-    return per_r * per_r * per_r + (rise * r2 - offset)
+    return fused(per_r * per_r, per_r, fused(fused(square, r2, linear), r2, offset))
+
+
+@inline
+def coulomb_terms(numbers: Array) -> tuple[Real, Real, Real, Real]:
+    """For `coulomb_push`. The offset comes from the same rough root, so that the force ends at exactly zero."""
+    cutoff2 = constant(numbers[COULOMB_CUTOFF2])
+    linear, square = constant(-4.0 * numbers[COULOMB_4]), constant(-6.0 * numbers[COULOMB_6])
+    return cutoff2, -coulomb_push((cutoff2, constant(0.0), linear, square), cutoff2), linear, square
 
 
 @inline
@@ -260,22 +261,3 @@ def couplings(numbers: Array, pairs: Array, windows: Array, m: int, states: Any,
                     per_w = 1.0 / (windows[k, 2] + s6)
                     add(totals, WINDOWS + k, depth * per_w * (windows[k, 0] * per_w - windows[k, 1]))
     add(totals, COULOMB, coulomb)
-
-
-@routine
-def reaction(numbers: Array, products: Array, solute: Buffer, sums: Buffer, weight: Real) -> Real:
-    """The solute's energy in the field of the solvent beyond the cutoff, which screens the part of Coulomb's law that
-    the cutoff leaves out. `weight` times its forces are added to the soft ones."""
-    n, energy = len(products), constant(0.0)
-    for i in share(0, n):
-        energy += 0.5 * products[i, i] * numbers[COULOMB_0]
-        for j in range(i):
-            d = between(solute, i, j)
-            r2 = dot(d, d)
-            per_r = 1.0 / math.sqrt(r2)
-            energy += products[i, j] * (coulomb_energy(numbers, r2) - per_r)
-            inside = 2.0 * numbers[COULOMB_2] + 4.0 * numbers[COULOMB_4] * r2
-            pull = weight * products[i, j] * if_less(r2, numbers[COULOMB_CUTOFF2], inside, per_r * per_r * per_r)
-            push(sums, n + i, pull, d)
-            push(sums, n + j, -pull, d)
-    return energy
