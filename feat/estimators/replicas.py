@@ -45,13 +45,17 @@ class Replicas:
         influence += (ends * (self.inside[..., None] / within - 1)) @ [-1, 1]
         variance, plain = self._variance(influence), found.variances[-1] + 1e-12
         delta_f = float(found.f[-1] + np.log(within[0] / within[1]))
-        return Analysis(found.f, delta_f, max(variance, plain) ** 0.5, max(variance / plain, 1.0), found.overlaps, influence)
+        return Analysis(
+            found.f, delta_f, max(variance, plain) ** 0.5, max(variance / plain, 1.0), found.overlaps, influence
+        )
 
     def _variance(self, influence: Array) -> float:
         """The larger of two measures: from the whole ladder's correlation in time, and from the spread of replicas."""
         centred = influence - influence.mean((0, 1))
         in_time = sum(len(own) * own.var() * statistical_inefficiency(own) for own in centred.sum(2).T)
-        return max(float(in_time), float((centred**2).sum()) * chain_inefficiency(centred.ravel(), self.replicas.ravel()))
+        return max(
+            float(in_time), float((centred**2).sum()) * chain_inefficiency(centred.ravel(), self.replicas.ravel())
+        )
 
     def crossings(self) -> int:
         """How often a replica has gone from one end of its ladder to the other."""

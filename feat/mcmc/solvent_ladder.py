@@ -23,11 +23,13 @@ from feat.states.coupling import CouplingPath
 
 @dataclass(frozen=True)
 class DynamicsSettings:
-    sweep: float = 0.24  # ps between exchanges: shorter gives frames that are more alike, and each costs a step or two
+    sweep: float = 0.36  # ps between exchanges: shorter gives frames that are more alike, and each costs a step or two
     friction: float = 0.3  # per ps: more slows the solvent, and less lets it drift from its temperature
-    sweeps: int = 16  # in a slice
+    sweeps: int = 12  # in a slice
     growing: int = 2  # slices in which the solute first grows to each replica's window
-    settling: int = 2  # slices, times the liquid's `memory`, before each of the two times that the windows are spaced anew
+    settling: int = (
+        2  # slices, times the liquid's `memory`, before each of the two times that the windows are spaced anew
+    )
     too_fast: float = 9.0  # thermal spreads: a velocity that chance gives once in 10¹⁸
     retries: int = 3  # of a slice that blew up, with fresh noise
 
@@ -85,12 +87,14 @@ class SolventLadder:
         energies, inside = boxes.energies()
         self.inside.copy_(inside)
         energies, solutes = energies - energies.gather(1, windows[:, None]), boxes.positions()
-        found = Sweep(energies[replicas].float(), replicas, inside[replicas], boxes.volumes.cpu()[replicas], solutes[replicas])
+        found = Sweep(
+            energies[replicas].float(), replicas, inside[replicas], boxes.volumes.cpu()[replicas], solutes[replicas]
+        )
         self._exchange(energies.numpy())
         return found
 
     def _renew(self) -> None:
-        """Fresh conformers for the first window. They have hard walls, so one that has strayed past a soft wall stays."""
+        """Fresh conformers for the first window. Theirs are hard walls, so one that is past a soft wall stays."""
         first, solutes = self.replicas[:, 0], self.boxes.positions()
         fresh = self._conformers(len(first)) + solutes[first].mean(1, keepdim=True)
         solutes[first] = torch.where(self.inside[first, None, None].to(fresh.device), fresh, solutes[first])
@@ -98,11 +102,15 @@ class SolventLadder:
 
     def _exchange(self, energies: np.ndarray) -> None:
         replicas, count = self.replicas.numpy(), len(self.schedule)
-        allowed = -torch.rand(replicas.shape, generator=self.generator, device=self.generator.device).log().cpu().numpy()
+        allowed = (
+            -torch.rand(replicas.shape, generator=self.generator, device=self.generator.device).log().cpu().numpy()
+        )
         for parity in (0, 1):
             k = np.arange(parity, count - 1, 2)
             low, high = replicas[:, k], replicas[:, k + 1]
-            swapped = energies[low, k + 1] + energies[high, k] - energies[low, k] - energies[high, k + 1] < allowed[:, k]
+            swapped = (
+                energies[low, k + 1] + energies[high, k] - energies[low, k] - energies[high, k + 1] < allowed[:, k]
+            )
             replicas[:, k], replicas[:, k + 1] = np.where(swapped, high, low), np.where(swapped, low, high)
 
     def slice(self, before: Callable[[int], None] = lambda _: None) -> Sweep:
@@ -146,7 +154,9 @@ class Settling(Task):
         if index == 0:
             ladder.start()
         elif grown <= 0:
-            ladder.slice(lambda k: ladder.use(ladder.schedule * (index - 1 + (k + 1) / DYNAMICS.sweeps) / DYNAMICS.growing))
+            ladder.slice(
+                lambda k: ladder.use(ladder.schedule * (index - 1 + (k + 1) / DYNAMICS.sweeps) / DYNAMICS.growing)
+            )
         else:
             ladder.use(ladder.schedule)
             energies = ladder.slice().energies.clamp(max=30).mean((0, 1))
@@ -157,7 +167,11 @@ class Settling(Task):
     def _respace(self) -> None:
         """Between neighbours, the two mean energy gaps sum to the square of the thermodynamic length."""
         schedule = self._ladder.schedule
-        lengths = self._divergences.clamp(min=0).sqrt() * self._ladder.path.at("slowness", (schedule[1:] + schedule[:-1]) / 2)
+        lengths = self._divergences.clamp(min=0).sqrt() * self._ladder.path.at(
+            "slowness", (schedule[1:] + schedule[:-1]) / 2
+        )
         reached = np.cumsum([0, *(lengths + 0.1 * lengths.mean() + 1e-9).tolist()])
-        schedule.copy_(torch.as_tensor(np.interp(np.linspace(0, reached[-1], len(schedule)), reached, schedule.numpy())))
+        schedule.copy_(
+            torch.as_tensor(np.interp(np.linspace(0, reached[-1], len(schedule)), reached, schedule.numpy()))
+        )
         self._divergences.zero_()

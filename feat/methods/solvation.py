@@ -29,9 +29,11 @@ class SolvationSettings:
     windows: int = 32  # which fill two cores; more would each have to settle
     large: int = 60  # atoms, above which there are twice as many
     most_ladders: int = 4  # more fill more cores, and each has to settle
-    warm_up: float = 0.1  # the share of a run that is left out
+    warm_up: float = 0.05  # the share of a run that is left out
     blocks: int = 16  # into which the dissolved frames are cut, to stand for independent chains
-    stopping: StoppingSettings = StoppingSettings(first=10, growth=1.1, most_works=2_000_000)
+    first: int = 10  # slices, times the liquid's `memory`, before the first analysis: fewer judge the error poorly
+    growth: float = 1.1  # between analyses
+    most_frames: int = 2_000_000  # which bounds the memory
 
 
 SOLVATION = SolvationSettings()
@@ -41,7 +43,9 @@ def box_model(sampler: MolecularSampler, solution: Solution) -> BoxModel:
     assert isinstance(sampler.potential, KernelPotential)
     tables, kt, frames = sampler.potential.tables, sampler.state.kt, sampler.pilot.frames
     barriers, edge = PATH.barriers(sampler.potential, sampler.graph, frames, kt), solution.edge(frames.cpu().numpy())
-    return BoxModel(tables, barriers, solution.liquid, edge, kt, replace(BOX, timestep=solution.timestep or BOX.timestep))
+    return BoxModel(
+        tables, barriers, solution.liquid, edge, kt, replace(BOX, timestep=solution.timestep or BOX.timestep)
+    )
 
 
 def solvate(plan: LegPlan, solution: Solution) -> Outcome:
@@ -58,7 +62,8 @@ def solvate(plan: LegPlan, solution: Solution) -> Outcome:
     stages.complete(f"{ladders}-ladders", "sampling (solvent)", Settling(ladder), share=1.0)
     ladder.use(ladder.schedule)
     collection = SolventCollection(ladder, sampler, solution)
-    outcome = collect(plan, "windows", collection, plan.names, replace(own.stopping, first=own.stopping.first * model.liquid.memory))
+    stopping = StoppingSettings(own.first * model.liquid.memory, own.growth, most_works=own.most_frames)
+    outcome = collect(plan, "windows", collection, plan.names, stopping)
     volume, frames = collection.pure_volume, outcome.leg.forward.count
     metrics = {
         "molecules": model.molecules,

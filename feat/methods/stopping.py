@@ -37,7 +37,9 @@ def collect(
         outcome = _analysed(collection, slices, ends)
         leg, error, patience = outcome.leg, outcome.leg.estimate.error, plan.patience
         errors.append(error)
-        disagreements.append(max((collection.disagreement(k, slices)[0] for k in range(len(collection.starts))), default=0.0))
+        disagreements.append(
+            max((collection.disagreement(k, slices)[0] for k in range(len(collection.starts))), default=0.0)
+        )
         # More paths cannot mend a search that was cut short, so that doubt does not keep the leg going.
         doubts = [doubt for own in outcome.doubts.values() for doubt in own if doubt != policy.short_search_reason()]
         sound = not doubts and leg.verdict == "reliable"

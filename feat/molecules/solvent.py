@@ -40,7 +40,7 @@ def solvent_name(solvent: str | None) -> str | None:
     name = str(solvent).strip().lower()
     if name not in SOLVENTS:
         raise InputError(
-            f"Unknown solvent {solvent!r}. Use one of {', '.join(SOLVENTS)}, of which obc2 is the usual implicit water. "
+            f"Unknown solvent {solvent!r}. Use one of {', '.join(SOLVENTS)}; for implicit water, obc2 is usual. "
             f"A state may also be in an explicit one: {', '.join(LIQUIDS)}."
         )
     return name

@@ -23,12 +23,16 @@ class BoxSettings:
     pressure: float = 1.01325  # bar
     timestep: float = 12.0  # fs, at these masses: longer is faster, and its bias grows as the square
     margin: float = 0.03  # nm from the cutoff to half the edge: less lets more pairs miss their nearest image
-    reach: float = 0.464  # of the edge, Coulomb's cutoff: shorter still, since water's hydrogens take their oxygen's image
+    reach: float = (
+        0.464  # of the edge, Coulomb's cutoff: shorter still, since water's hydrogens take their oxygen's image
+    )
     last_waves: float = 0.72  # the weight of the shortest waves, at which they best make up for all that are left out
     switch: float = 0.12  # nm over which Lennard-Jones terms fade: wider is smoother, and leaves more to the tail
     solute_mass: float = 48.0  # of every atom: lighter turns faster, and brings its bonds into resonance with the step
     water_inertia: float = 0.05  # u nm², at which a water rocks about as fast as it rattles
     piston: float = 0.11  # per ps and nm^(3/2): the box then breathes about once in a picosecond
+    # Finite steps press water together. This many bar per fs² give back the density that ever shorter steps tend to.
+    water_tension: float = 0.3
 
 
 BOX = BoxSettings()
@@ -134,7 +138,8 @@ class BoxModel:
         start = self.cutoff - own.switch
         numbers[slots.COULOMB_CUTOFF2 : slots.COULOMB_6 + 1] = self.coulomb_cutoff**2, *self.coulomb
         numbers[[slots.SWITCH_START2, slots.SWITCH_PER_WIDTH2]] = start**2, 1 / (self.cutoff**2 - start**2)
-        numbers[slots.PRESSURE] = own.pressure * BAR / self.kt
+        pressure = own.pressure - liquid.rigid * own.water_tension * own.timestep**2
+        numbers[slots.PRESSURE] = pressure * BAR / self.kt
         numbers[slots.TAIL] = self._tails[self.solute.n :].sum() * self.molecules**2 / 2
         masses = own.solute_mass, liquid.mass, own.water_inertia
         numbers[[slots.SOLUTE_STEP, slots.SOLVENT_STEP, slots.TURN_STEP]] = [self.step(mass) for mass in masses]

@@ -14,12 +14,14 @@ from feat.potentials.kernel.launch import as_arrays, backend
 
 
 class Coupling(NamedTuple):
-    """How the solute meets the solvent, in each of several windows. Fully coupled, the weights are one and the rest zero."""
+    """How the solute meets the solvent, in each of several windows."""
 
     repulsion: Tensor  # the weights in 4ε (repulsion / w² − attraction / w), where w = softness + (r/σ)⁶
     attraction: Tensor
     softness: Tensor
-    charge: Tensor  # the scale of its charges. Its implicit solvent, if it has one, fades as one less the square of this
+    charge: (
+        Tensor  # the scale of its charges. Its implicit solvent, if it has one, fades as one less the square of this
+    )
     flattening: Tensor  # the share of its torsions' barriers that is taken away
 
 
@@ -109,7 +111,7 @@ class Boxes:
         return self._backend.read(self.read(self._totals if buffer is None else buffer, first, stop)).cpu().double()  # type: ignore[no-any-return]
 
     def forces(self) -> Tensor:
-        """Between molecules, in kT/nm: (replicas, atoms, 3), the solute's first. Then the solute's soft ones are added."""
+        """All but those of each molecule's own force field, in kT/nm: (replicas, atoms, 3), the solute's first."""
         own = self.summed(0, 6 * self.n, self._sums[0]).view(self.count, 2, -1).sum(1)
         return torch.cat([own, self.summed(0, 3 * self.m, self._sums[1])], dim=1).view(self.count, -1, 3)
 

@@ -38,7 +38,11 @@ def _torsions(state: State, frames: Tensor) -> dict[str, np.ndarray]:
 
 
 def write_outputs(
-    folder: Path, states: Mapping[str, State], stand_ins: Mapping[str, State], outcomes: Sequence[Outcome], result: Result
+    folder: Path,
+    states: Mapping[str, State],
+    stand_ins: Mapping[str, State],
+    outcomes: Sequence[Outcome],
+    result: Result,
 ) -> None:
     """Everything but result.json. `stand_ins` has the same states in the same order, without any explicit solvent."""
     stems = {name: file_stem(index, name) for names in (states, stand_ins) for index, name in enumerate(names)}

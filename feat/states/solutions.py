@@ -19,7 +19,9 @@ from feat.molecules.solvent import repair_solvent, set_solvent, solvents_of
 MAX_SOLUTE_ATOMS, MAX_EDGE = 120, 4.0  # nm
 _NEUTRAL = 0.02  # e: charges are rounded in their files
 _LEAST_GAP = 0.6  # of a liquid's `gap`, for a box that the user chose
-_POLAR = 4.0  # the dielectric constant from which conformers are more like those in implicit water than those in the gas
+_POLAR = (
+    4.0  # the dielectric constant from which conformers are more like those in implicit water than those in the gas
+)
 
 
 def liquid_named(solvent: object) -> Liquid | None:
@@ -53,11 +55,13 @@ class Solution:
         except UnsupportedForce as cause:
             raise InputError(f"{cannot}: its System has {cause}. Let OpenMM run it, with global_parameters.") from None
         if not tables.lennard_jones.any():
-            raise InputError(f"{cannot}: none of its atoms has Lennard-Jones parameters, so the solvent would not see it.")
+            raise InputError(
+                f"{cannot}: none of its atoms has Lennard-Jones parameters, so the solvent would not see it."
+            )
         if abs(charge := tables.charges.sum()) > _NEUTRAL:
             raise InputError(
-                f"{cannot}: it has a net charge of {charge:+.2f} e, and a small periodic box gives an ion no sound free "
-                "energy. Use its neutral form, or solvent obc2."
+                f"{cannot}: it has a net charge of {charge:+.2f} e, and a small periodic box gives an ion no sound "
+                "free energy. Use its neutral form, or solvent obc2."
             )
         if not liquid.liquid[0] <= temperature <= liquid.liquid[1]:
             low, high = liquid.liquid
@@ -68,7 +72,7 @@ class Solution:
             _with_implicit_solvent(molecule) if liquid.dielectric > _POLAR else molecule,
             liquid,
             None if box is None else arguments.number(box, "box, in nm,", 0, MAX_EDGE),
-            None if timestep is None else arguments.number(timestep, "timestep, in fs,", 0.5, 20),
+            None if timestep is None else arguments.number(timestep, "timestep, in fs,", 0.5, 40),
         )
         if box is not None:
             solution.edge(molecule.positions[None])

@@ -98,7 +98,9 @@ class State:
                 OpenMMSystem.build(system, positions, kelvin, topology, global_parameters, timestep), name, kelvin
             )
         molecule = checks.from_openmm(system, positions, topology)
-        return _dissolved(_of_molecule(molecule, temperature, region, trajectory, potential, name), solvent, box, timestep)
+        return _dissolved(
+            _of_molecule(molecule, temperature, region, trajectory, potential, name), solvent, box, timestep
+        )
 
     @staticmethod
     def from_files(
@@ -128,7 +130,9 @@ class State:
         if solvent and not options.get("polar_solvation", True):
             raise InputError(f"polar_solvation can only be switched off in an implicit solvent, not in {solvent}.")
         molecule = load_molecule(topology, coordinates, **options)
-        return _dissolved(_of_molecule(molecule, temperature, region, trajectory, potential, name), solvent, box, timestep)
+        return _dissolved(
+            _of_molecule(molecule, temperature, region, trajectory, potential, name), solvent, box, timestep
+        )
 
     @staticmethod
     def from_model(model: str, settings: Mapping[str, float] | None = None, *, name: str | None = None) -> "State":
@@ -194,14 +198,16 @@ class State:
         own, energy = self.components, self.potential
         if isinstance(own, Function):
             return None if own.model else lambda x: own.energy(x.to(own.samples))
-        if self.is_molecule and any(type(force).__name__ == "PythonForce" for force in own.system.getForces()):
+        if isinstance(own, Molecule) and any(type(force).__name__ == "PythonForce" for force in own.system.getForces()):
             energy = energy or ContextEnergy(own.system)
         return None if energy is None else lambda x: energy(x.double(), forces=False)[0] / self.kt
 
     def identity(self) -> dict[str, str]:
         """What defines the state, key by key, so that a stored run can say what has changed. Run folders keep this."""
         if isinstance(molecule := self.components, Solution):
-            return self.stand_in.identity() | {"explicit solvent": repr((molecule.liquid.name, molecule.box, molecule.timestep))}
+            return self.stand_in.identity() | {
+                "explicit solvent": repr((molecule.liquid.name, molecule.box, molecule.timestep))
+            }
         if not isinstance(molecule, Molecule):
             return molecule.identity()
         potential = self.potential and fingerprint(self.potential(_shaken(molecule, 4), forces=False)[0])
@@ -257,7 +263,9 @@ def _dissolved(state: State, solvent: str | None, box: Any, timestep: Any) -> St
     if not (liquid := liquid_named(solvent)):
         return state
     if state.potential or state.frames is not None:
-        raise InputError(f"A state in {liquid.name} takes no {'potential' if state.potential else 'trajectory'}. Use obc2.")
+        raise InputError(
+            f"A state in {liquid.name} takes no {'potential' if state.potential else 'trajectory'}. Use obc2."
+        )
     return replace(state, components=Solution.of(state.molecule, liquid, state.temperature, box, timestep))
 
 

@@ -54,7 +54,19 @@ from feat.potentials.kernel.lanes import (
     total,
 )
 from feat.potentials.kernel.moves import advance
-from feat.potentials.kernel.vectors import Vector, between, cross, dot, minus, mix, plus, position, scaled, shifted, unit
+from feat.potentials.kernel.vectors import (
+    Vector,
+    between,
+    cross,
+    dot,
+    minus,
+    mix,
+    plus,
+    position,
+    scaled,
+    shifted,
+    unit,
+)
 
 
 @inline
@@ -120,7 +132,7 @@ def carry(n: int, sites: int, state: Buffer, growth: Real, edge: Real) -> None:
 
 @routine
 def kick(numbers: Array, n: int, sites: int, step: float, state: Buffer, sums: Buffer, totals: Buffer) -> None:
-    """Kick flexible molecules, and refer the virial to their centres. Soft forces, within a molecule, have no part in it."""
+    """Kick flexible molecules, and refer the virial to their centres. Soft forces have no part in it."""
     virial = constant(0.0)
     for i in share(0, n // sites):
         middle = centre(state, i * sites, sites)

@@ -15,7 +15,7 @@ WATER_HEIGHT, WATER_HALF_WIDTH = 15, 16  # of the H–O–H triangle; zero for a
 SCREENING = 17  # 1 − 1/ε of the solvent
 NUMBERS = 18
 
-# A row of `waves` is a wave vector in turns per edge, then a and b: the wave's energy is (a + b · edge) |Σ q exp(i k·x)|².
+# A row of `waves` is a wave vector in turns per edge, then a and b: its energy is (a + b · edge) |Σ q exp(i k·x)|².
 # Charges are scaled so that their product over r is in kT.
 WAVES = 13
 

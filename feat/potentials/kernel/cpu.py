@@ -66,7 +66,9 @@ def _blocks(
 @cached(njit, nogil=True, error_model="numpy")
 def _boxes(first: int, last: int, model: Any, b: Any, m: int, steps: int, bulk: bool) -> None:
     for k in range(first, last):
-        simulate(model, (b[0][k], b[1][k], b[2][k], b[3][k], b[4][k], b[5][k], b[6][k], b[7][k], b[8][k]), m, steps, bulk)
+        simulate(
+            model, (b[0][k], b[1][k], b[2][k], b[3][k], b[4][k], b[5][k], b[6][k], b[7][k], b[8][k]), m, steps, bulk
+        )
 
 
 @cached(njit, nogil=True)

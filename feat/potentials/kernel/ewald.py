@@ -64,7 +64,15 @@ def structure(waves: Array, charges: Array, n: int, state: Buffer, totals: Buffe
 
 @routine
 def wave_forces(
-    waves: Array, charges: Array, n: int, state: Buffer, sums: Buffer, totals: Buffer, seen: Any, edge: Real, rigid: bool
+    waves: Array,
+    charges: Array,
+    n: int,
+    state: Buffer,
+    sums: Buffer,
+    totals: Buffer,
+    seen: Any,
+    edge: Real,
+    rigid: bool,
 ) -> None:
     """Forces from the solute's waves and the solvent's, with the two weights of `seen`."""
     zero, per_edge, sites = constant(0.0), 1.0 / edge, len(charges)

@@ -182,7 +182,11 @@ def solvent_pairs(
     for i in share(0, m):
         molecule, row, x, own = i // sites, first + i % sites, position(solvent, i), (zero, zero, zero)
         for site in range(sites):
-            depth, per_sigma2, product = pairs[row, site, DEPTH], pairs[row, site, PER_SIGMA2], pairs[row, site, PRODUCT]
+            depth, per_sigma2, product = (
+                pairs[row, site, DEPTH],
+                pairs[row, site, PER_SIGMA2],
+                pairs[row, site, PRODUCT],
+            )
             last = molecule + (partners(molecule, count) if depth != 0.0 or product != 0.0 else 0)
             for later in range(molecule + 1, last + 1):
                 j = sites * (later if later < count else later - count) + site
@@ -255,7 +259,10 @@ def couplings(numbers: Array, pairs: Array, windows: Array, m: int, states: Any,
             r2 = squared(plus(d, minus(other, anchor)))
             coulomb += pairs[i, site, PRODUCT] * coulomb_energy(numbers, r2)
             if pairs[i, site, DEPTH] != 0.0:
-                s2, depth = r2 * pairs[i, site, PER_SIGMA2], pairs[i, site, DEPTH] * switch(switch_terms(numbers), r2)[0]
+                s2, depth = (
+                    r2 * pairs[i, site, PER_SIGMA2],
+                    pairs[i, site, DEPTH] * switch(switch_terms(numbers), r2)[0],
+                )
                 s6 = s2 * s2 * s2
                 for k in range(len(windows)):
                     per_w = 1.0 / (windows[k, 2] + s6)
