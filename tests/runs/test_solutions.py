@@ -21,20 +21,20 @@ def small(monkeypatch):
 
 def ghost(**options):
     """A chain with one torsion, which the solvent hardly feels. So all its free energies are those of the gas."""
-    chain, nonbonded = examples.chain(barrier=20.0), openmm.NonbondedForce()
+    (system, positions), nonbonded = examples.chain(barrier=20.0), openmm.NonbondedForce()
     for atom in range(4):
         nonbonded.addParticle(0, 0.01, 1e-4)
         for other in range(atom):
             nonbonded.addException(atom, other, 0, 1, 0)
-    chain.system.addForce(nonbonded)
-    return feat.State.from_openmm(chain.system, chain.positions, **options)
+    system.addForce(nonbonded)
+    return feat.State.from_openmm(system, positions, **options)
 
 
 def test_a_solute_that_the_solvent_cannot_feel_keeps_its_free_energies(small, tmp_path, device):
     arcs = {"gas": (-180, 180), "near": (-10, 100)}
     states = [
         ghost(name="gas"),
-        ghost(name="near", solvent="Water", region=[examples.window([0, 1, 2, 3], *arcs["near"])]),
+        ghost(name="near", solvent="Water", region=examples.window([0, 1, 2, 3], *arcs["near"])),
     ]
     result = feat.free_energy(*states, target_error=0.1, output=tmp_path, device=device.type)
     truth = examples.chain_f(barrier=20.0, first=arcs["near"]) - examples.chain_f(barrier=20.0)
@@ -47,7 +47,8 @@ def test_a_solute_that_the_solvent_cannot_feel_keeps_its_free_energies(small, tm
     assert "near" in (tmp_path / "report.html").read_text()
 
 
-def test_a_stopped_run_resumes_to_the_same_numbers_and_the_reverse_job_negates_them(small, tmp_path):
+def test_a_stopped_run_resumes_to_the_same_numbers_and_the_reverse_job_negates_them(small, tmp_path, monkeypatch):
+    monkeypatch.setattr("feat.core.stages.SAVE_EVERY", 0.1)
     states = [examples.state("hydrogen-sulfide", solvent=solvent, name=solvent) for solvent in ("vacuum", "water")]
     whole = feat.free_energy(*states, target_error=0.4)
 

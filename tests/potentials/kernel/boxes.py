@@ -48,7 +48,8 @@ def molecules_of(model):
 
 def parameters_of(model, solute="butynol"):
     """Charge, σ and ε of every atom, the solute's from its System."""
-    (force,) = [f for f in examples.molecule(solute).system.getForces() if isinstance(f, openmm.NonbondedForce)]
+    system = examples.molecule(solute).system
+    (force,) = [f for f in system.getForces() if isinstance(f, openmm.NonbondedForce)]
     own = [[value._value for value in force.getParticleParameters(k)] for k in range(model.solute.n)]
     return np.vstack([own, np.tile(model.liquid.nonbonded, (model.molecules, 1))])
 

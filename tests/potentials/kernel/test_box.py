@@ -30,7 +30,9 @@ def test_energies_forces_and_virial_are_those_of_openmm(liquid, edge, device):
     energies, forces = boxes.energies()[0] + boxes.summed(slots.BULK, slots.BULK + 1), boxes.forces().numpy()
     for window, (x, edge) in enumerate(zip(everything(boxes), edges, strict=True)):
         truths = [evaluate(x, edge, other) for other in range(4)]
-        assert energies[window].tolist() == pytest.approx([energy for energy, _ in truths], abs=0.01)
+        ours, theirs = energies[window].numpy(), np.array([energy for energy, _ in truths])
+        assert ours[0] == pytest.approx(theirs[0], rel=3e-5, abs=0.005)  # the solvent's own, summed in single precision
+        assert ours - ours[0] == pytest.approx(theirs - theirs[0], abs=0.005)
         true = truths[window][1]
         assert np.linalg.norm(forces[window] - true) < 2e-3 * np.linalg.norm(true)
         centres = np.array([x[molecules == k][: 1 if k and liquid == "water" else None].mean(0) for k in molecules])
@@ -80,10 +82,10 @@ def test_water_keeps_its_shape_its_temperature_and_the_density_of_tip3p(device):
     for _ in range(70):
         boxes.run(30, 0.8, generator)
         volumes.append(float(boxes.volumes.mean()))
-        squares.append(float(boxes.read(boxes.solvent, 3 * boxes.m, 6 * boxes.m).view(-1, 9)[:, :6].square().mean()))
+        squares.append(float(boxes.read(boxes.solvent, 3 * boxes.m, 6 * boxes.m).reshape(-1, 9)[:, :6].square().mean()))
     assert boxes.model.molecules / np.mean(volumes[10:]) * 18.015 / 602.214 == pytest.approx(0.984, abs=0.008)
     assert np.mean(squares[10:]) == pytest.approx(1, abs=0.02)
-    waters = boxes.positions(solvent=True).view(-1, 3, 3).cpu()
+    waters = boxes.positions(solvent=True).reshape(-1, 3, 3).cpu()
     sides = (waters - waters.roll(1, dims=1)).norm(dim=-1)
     torch.testing.assert_close(sides, torch.tensor([0.09572, 0.09572, 0.15139]).expand_as(sides), atol=1e-5, rtol=0)
 
