@@ -20,6 +20,12 @@ class Analysis(NamedTuple):
     overlaps: Array
     influence: Array  # (sweeps, ladders, windows): by how much each frame lowers Δf
 
+    @property
+    def least_overlap(self) -> float:
+        """Of neighbours, relative to their overlap with themselves, so that it does not fall as windows crowd."""
+        own = self.overlaps.diagonal()
+        return float(min((self.overlaps.diagonal(1) / np.sqrt(own[1:] * own[:-1])).min(), 1.0))
+
 
 @dataclass(frozen=True)
 class Replicas:

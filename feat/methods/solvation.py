@@ -132,7 +132,7 @@ class SolventCollection(Collection):
         self.pure_volume = float(self._counted("volumes", slices).mean())
         frames = self._counted("frames", slices).swapaxes(0, 1)[replicas.inside[:, :, -1].T]
         self.dissolved = _in_blocks(torch.as_tensor(frames))
-        overlap = float(4 * np.minimum(found.overlaps.diagonal(1), 0.25).min())
+        overlap = found.least_overlap
         reasons = policy.solvent_ladder_reasons(self.crossings, overlap)
         if (angles := self._counted("angles", slices).astype(np.float32)).shape[-1]:
             shifts = unsettled_shifts(np.concatenate([np.cos(angles), np.sin(angles)], axis=-1), found.influence)

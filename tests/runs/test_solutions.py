@@ -23,7 +23,7 @@ def ghost(**options):
     """A chain with one torsion, which the solvent hardly feels. So all its free energies are those of the gas."""
     (system, positions), nonbonded = examples.chain(barrier=20.0), openmm.NonbondedForce()
     for atom in range(4):
-        nonbonded.addParticle(0, 0.01, 1e-4)
+        nonbonded.addParticle(0, 0.01, 1e-30)
         for other in range(atom):
             nonbonded.addException(atom, other, 0, 1, 0)
     system.addForce(nonbonded)
@@ -31,19 +31,17 @@ def ghost(**options):
 
 
 def test_a_solute_that_the_solvent_cannot_feel_keeps_its_free_energies(small, tmp_path, device):
-    arcs = {"gas": (-180, 180), "near": (-10, 100)}
-    states = [
-        ghost(name="gas"),
-        ghost(name="near", solvent="Water", region=examples.window([0, 1, 2, 3], *arcs["near"])),
-    ]
+    """One state leans on a wall, and the other has its barrier flattened on the way."""
+    near = ghost(name="near", solvent="Water", region=examples.window([0, 1, 2, 3], 30, 62))
+    states = [ghost(name="gas"), near, ghost(name="free", solvent="water")]
     result = feat.free_energy(*states, target_error=0.1, output=tmp_path, device=device.type)
-    truth = examples.chain_f(barrier=20.0, first=arcs["near"]) - examples.chain_f(barrier=20.0)
-    assert examples.agrees(result, truth)
-    assert list(result.states) == ["gas", "near"]
-    assert result.legs[-1].end == "near"
-    frames = feat.load_samples(tmp_path, "near")
-    angles = np.degrees(mdtraj.compute_dihedrals(frames.trajectory, [[0, 1, 2, 3]], periodic=False))
-    assert -10.1 < angles.min() < angles.max() < 100.1
+    assert list(result.states) == ["gas", "near", "free"]
+    assert examples.agrees(result, 0)
+    truth = examples.chain_f(barrier=20.0, first=(30, 62)) - examples.chain_f(barrier=20.0)
+    assert examples.agrees(result.states["near"], truth)
+    frames = feat.load_samples(tmp_path, "near").trajectory
+    angles = np.degrees(mdtraj.compute_dihedrals(frames, [[0, 1, 2, 3]], periodic=False))
+    assert 29.9 < angles.min() < angles.max() < 62.1
     assert "near" in (tmp_path / "report.html").read_text()
 
 
