@@ -27,9 +27,7 @@ class DynamicsSettings:
     friction: float = 0.3  # per ps: more slows the solvent, and less lets it drift from its temperature
     sweeps: int = 12  # in a slice
     growing: int = 2  # slices in which the solute first grows to each replica's window
-    settling: int = (
-        2  # slices, times the liquid's `memory`, before each of the two times that the windows are spaced anew
-    )
+    settling: int = 2  # slices, times the liquid's `memory`, before each of two new spacings of the windows
     too_fast: float = 9.0  # thermal spreads: a velocity that chance gives once in 10¹⁸
     retries: int = 3  # of a slice that blew up, with fresh noise
 
@@ -94,9 +92,11 @@ class SolventLadder:
         return found
 
     def _renew(self) -> None:
-        """Fresh conformers for the first window. Theirs are hard walls, so one that is past a soft wall stays."""
+        """Fresh conformers at fresh places in the first window. Their walls are hard, so one past a soft wall stays."""
         first, solutes = self.replicas[:, 0], self.boxes.positions()
-        fresh = self._conformers(len(first)) + solutes[first].mean(1, keepdim=True)
+        places = torch.rand(len(first), 1, 3, generator=self.generator, device=self.generator.device).to(solutes)
+        places *= self.boxes.edges[first, None, None] * places.new_tensor([1, 1, math.sqrt(2)])
+        fresh = self._conformers(len(first)) + places
         solutes[first] = torch.where(self.inside[first, None, None].to(fresh.device), fresh, solutes[first])
         self.boxes.write(self.boxes.solute, 0, solutes)
 
@@ -166,10 +166,10 @@ class Settling(Task):
 
     def _respace(self) -> None:
         """Between neighbours, the two mean energy gaps sum to the square of the thermodynamic length."""
-        schedule = self._ladder.schedule
-        lengths = self._divergences.clamp(min=0).sqrt() * self._ladder.path.at(
-            "slowness", (schedule[1:] + schedule[:-1]) / 2
-        )
+        schedule, path = self._ladder.schedule, self._ladder.path
+        middles, bonding = (schedule[1:] + schedule[:-1]) / 2, self._ladder.boxes.model.liquid.bonding
+        slowness = path.at("slowness", middles) + (bonding - 1) * path.at("charge", middles)
+        lengths = self._divergences.clamp(min=0).sqrt() * slowness
         reached = np.cumsum([0, *(lengths + 0.1 * lengths.mean() + 1e-9).tolist()])
         schedule.copy_(
             torch.as_tensor(np.interp(np.linspace(0, reached[-1], len(schedule)), reached, schedule.numpy()))

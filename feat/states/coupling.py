@@ -28,17 +28,7 @@ class CouplingPath:
     softness: Sequence[float] = (0.5, 0.4, 0.3, 0.15, 0.0, 0.0, 0.0, 0.0, 0.0)
     charge: Sequence[float] = (0.0, 0.0, 0.0, 0.0, 0.0, 0.35, 0.7, 0.85, 1.0)
     flattening: Sequence[float] = (0, 0.1, 0.25, 0.5, 0.75, 0.9, 0.96, 1, 1, 1, 1, 1, 1, 0.9, 0.75, 0.48, 0)
-    slowness: Sequence[float] = (
-        1.0,
-        2.0,
-        2.0,
-        1.5,
-        1.0,
-        1.0,
-        1.0,
-        1.0,
-        1.0,
-    )  # the root of the solvent's relaxation time
+    slowness: Sequence[float] = (1, 2, 2, 1.5, 1, 1, 1, 1, 1)  # the root of the solvent's relaxation time
     barrier: float = 2.5  # kT that flattening leaves: less mixes faster, and lets a molecule stray from its wells
     reach: float = 10.0  # kT that a rigid half turn may cost: more mixes rarer conformers, and each bond slows the run
 

@@ -29,6 +29,7 @@ class Liquid:
     edge: float
     gap: float
     memory: int
+    bonding: float = 1.0
 
     @property
     def rigid(self) -> bool:
