@@ -9,6 +9,7 @@ nor for the escort and its training, nor for the rests between them.
 import argparse
 import math
 import tempfile
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -123,7 +124,7 @@ def total_energies(boxes):
 def switch(ladder, places, escort):
     """The works of all boxes along these places on the ladder, after a rest at the first."""
     boxes, work = ladder.boxes, 0.0
-    for k, (here, there) in enumerate(zip(places, places[1:], strict=False)):
+    for k, (here, there) in enumerate(pairwise(places)):
         ladder.use(torch.as_tensor(np.interp([here, there], range(WINDOWS), ladder.schedule)))
         boxes.assign(torch.zeros(WINDOWS, dtype=torch.int64))
         for _ in range(1 if k else REST // STEPS):
