@@ -1,5 +1,6 @@
 """The leg from a molecule alone, or in implicit solvent, to the same molecule in a box of explicit solvent."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from feat.core.threads import allocated_cores
 from feat.estimators import verdict as policy
+from feat.estimators.correlation import statistical_inefficiency
 from feat.estimators.estimate import Estimate
 from feat.estimators.leg import Direction, Leg
 from feat.estimators.replicas import Analysis, Replicas, unsettled_shifts
@@ -108,7 +110,7 @@ class SolventCollection(Collection):
         found = self._ladder.slice()
         angles = self._space.watched(found.solutes.flatten(0, 2)).unflatten(0, found.replicas.shape)
         kept = {"energies": found.energies, "replicas": found.replicas.short(), "inside": found.inside}
-        kept |= {"angles": angles.half(), "volumes": found.volumes[:, :, 0], "frames": found.solutes[:, :, -1]}
+        kept |= {"angles": angles.half(), "volumes": found.volumes[:, :, [0, -1]], "frames": found.solutes[:, :, -1]}
         for name, rows in kept.items():
             self._keep(name, list(rows))
 
@@ -129,7 +131,12 @@ class SolventCollection(Collection):
         model, replicas = self._ladder.boxes.model, Replicas(**self.works(slices))
         self.analysis = found = replicas.analyse(self._start)
         self._start, self.crossings = found.f, replicas.crossings()
-        self.pure_volume = float(self._counted("volumes", slices).mean())
+        volumes = self._counted("volumes", slices).astype(float).swapaxes(0, 1).reshape(-1, 2)
+        (self.pure_volume, filled), growth = volumes.mean(0), np.log(volumes[:, 1] / volumes[:, 0])
+        correction = Estimate(
+            model.to_bulk(self.pure_volume, filled),
+            math.sqrt(growth.var() * statistical_inefficiency(growth) / len(growth)),
+        )
         frames = self._counted("frames", slices).swapaxes(0, 1)[replicas.inside[:, :, -1].T]
         self.dissolved = _in_blocks(torch.as_tensor(frames))
         overlap = found.least_overlap
@@ -140,7 +147,7 @@ class SolventCollection(Collection):
             reasons += policy.unsettled_conformer_reasons(float(shifts.max()), found.error, torsion)
         if len(frames) and not self._solution.holds(frames, model.edge):
             reasons.append(policy.small_box_reason(model.edge))
-        estimate = Estimate(found.delta_f + model.solute_tail(self.pure_volume), found.error, policy.judge(reasons))
+        estimate = Estimate(found.delta_f, found.error, policy.judge(reasons)) + correction
         count = replicas.replicas.size
         counted = Direction(count, 0, None, count / found.inefficiency, found.inefficiency)
         return Leg(start, end, {"mbar": estimate}, [reason.text for reason in reasons], counted, overlap=overlap)

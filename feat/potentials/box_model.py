@@ -31,8 +31,6 @@ class BoxSettings:
     solute_mass: float = 48.0  # of every atom: lighter turns faster, and brings its bonds into resonance with the step
     water_inertia: float = 0.05  # u nm², at which a water rocks about as fast as it rattles
     piston: float = 0.11  # per ps and nm^(3/2): the box then breathes about once in a picosecond
-    # Finite steps press water together. This many bar per fs² give back the density that ever shorter steps tend to.
-    water_tension: float = 0.3
 
 
 BOX = BoxSettings()
@@ -125,9 +123,19 @@ class BoxModel:
 
         return (4 * epsilon * (sigma**12 * beyond(12) - sigma**6 * beyond(6))).sum(axis=1) / self.kt  # type: ignore[no-any-return]
 
-    def solute_tail(self, volume: float) -> float:
-        """The solute's dispersion energy beyond the switch in kT, given the volume of the pure solvent."""
-        return float(self._tails[: self.solute.n].sum()) * self.molecules / volume
+    @property
+    def _solvent_tail(self) -> float:
+        """Its energy in kT, times the volume."""
+        return float(self._tails[self.solute.n :].sum()) * self.molecules**2 / 2
+
+    def to_bulk(self, pure: float, filled: float) -> float:
+        """What Δf in this box lacks of that in endless solvent, in kT, given the volumes without and with the solute.
+
+        These are the solute's dispersion energy beyond the switch, and two effects of the room that it takes: it is
+        more dilute than its decoupled self, and the solvent's tail treats the whole box as thinned out.
+        """
+        dispersion = float(self._tails[: self.solute.n].sum()) * self.molecules / pure
+        return dispersion + math.log(filled / pure) - self._solvent_tail * (filled / pure - 1) ** 2 / filled
 
     def step(self, mass: float) -> float:
         """How far a thermal velocity carries this mass, or turns this moment of inertia, in one step."""
@@ -138,9 +146,7 @@ class BoxModel:
         start = self.cutoff - own.switch
         numbers[slots.COULOMB_CUTOFF2 : slots.COULOMB_6 + 1] = self.coulomb_cutoff**2, *self.coulomb
         numbers[[slots.SWITCH_START2, slots.SWITCH_PER_WIDTH2]] = start**2, 1 / (self.cutoff**2 - start**2)
-        pressure = own.pressure - liquid.rigid * own.water_tension * own.timestep**2
-        numbers[slots.PRESSURE] = pressure * BAR / self.kt
-        numbers[slots.TAIL] = self._tails[self.solute.n :].sum() * self.molecules**2 / 2
+        numbers[[slots.PRESSURE, slots.TAIL]] = own.pressure * BAR / self.kt, self._solvent_tail
         masses = own.solute_mass, liquid.mass, own.water_inertia
         numbers[[slots.SOLUTE_STEP, slots.SOLVENT_STEP, slots.TURN_STEP]] = [self.step(mass) for mass in masses]
         numbers[slots.PISTON_STEP] = own.piston * own.timestep / 1000 / math.sqrt(volume_of(self.edge))

@@ -147,7 +147,7 @@ def switches(ladder, picoseconds, rounds, escort):
 def main(name, sweeps=800):
     ladder = settled(name)
     escort = Escort(ladder.boxes)
-    tail = ladder.boxes.model.solute_tail(ladder.boxes.model.molecules / LIQUIDS["water"].density)
+    tail = ladder.boxes.model.to_bulk(*ladder.slice().volumes[..., [0, -1]].mean((0, 1)).tolist())
 
     def show(route, found, dissipated, nanoseconds):
         value, error = KCAL * (found.delta_f + tail), KCAL * found.error

@@ -112,7 +112,16 @@ def test_the_tail_is_the_integral_of_what_the_switch_leaves_out():
     t = ((r**2 - 0.85**2) / (0.97**2 - 0.85**2)).clip(0, 1)
     missing = 4 * epsilon * ((sigma / r) ** 12 - (sigma / r) ** 6) * (3 * t**2 - 2 * t**3)
     expected = np.trapezoid(4 * np.pi * r**2 * missing, r) * model.molecules / volume_of(2.0) / examples.KT
-    assert model.solute_tail(volume_of(2.0)) == pytest.approx(expected, rel=1e-3)
+    assert model.to_bulk(volume_of(2.0), volume_of(2.0)) == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("edge", [1.65, 2.5])
+def test_a_cavity_costs_the_tail_what_it_would_in_endless_solvent(edge):
+    """There the cost is its volume times the tail's pressure. In a box it also gains the entropy of the added room."""
+    model = BoxModel(lone_atoms([[0.0]], [[0.0]]), Tables(1), LIQUIDS["water"], edge, examples.KT)
+    pure, room, tail = volume_of(edge), 0.4, model.numbers()[slots.TAIL]
+    in_the_box = tail / (pure + room) - tail / pure - np.log((pure + room) / pure)
+    assert in_the_box + model.to_bulk(pure, pure + room) == pytest.approx(-tail / pure**2 * room, rel=1e-5)
 
 
 @pytest.mark.parametrize("name", LIQUIDS)
