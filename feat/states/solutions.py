@@ -1,5 +1,6 @@
 """A molecule in an explicit solvent: what the user describes, checked."""
 
+import math
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -18,10 +19,10 @@ from feat.molecules.solvent import repair_solvent, set_solvent, solvents_of
 
 MAX_SOLUTE_ATOMS, MAX_EDGE = 120, 4.0  # nm
 _NEUTRAL = 0.02  # e: charges are rounded in their files
-_LEAST_GAP = 0.6  # of a liquid's `gap`, for a box that the user chose
-_POLAR = (
-    4.0  # the dielectric constant from which conformers are more like those in implicit water than those in the gas
-)
+_LEAST_GAP = 0.7  # of a liquid's `gap`, for a box that the user chose or that the molecule has outgrown
+_RARE, _RARE_GAP = 0.02, 0.55  # the share of poses that may come nearer to an image than this share of the gap
+_POSES = 256
+_POLAR = 4.0  # the dielectric constant from which conformers are more like those in implicit water than in the gas
 
 
 def liquid_named(solvent: object) -> Liquid | None:
@@ -84,29 +85,40 @@ class Solution:
 
     def edge(self, frames: np.ndarray) -> float:
         """The distance between nearest images in a box that holds these conformers (n, atoms, 3)."""
-        length, liquid = length_of(frames), self.liquid
-        ample = max(liquid.edge, length + liquid.gap)
-        if self.box is not None and self.box < (least := max(liquid.edge, length + _LEAST_GAP * liquid.gap)):
+        liquid = self.liquid
+        if self.box is None:
+            if (edge := max(liquid.edge, clear_edge(frames, liquid.gap))) > MAX_EDGE:
+                raise InputError(
+                    f"This molecule is too large for {liquid.name}: it needs a box of {edge:.1f} nm, and the limit is "
+                    f"{MAX_EDGE:g}. Use solvent obc2."
+                )
+            return round(edge, 2)
+        if self.box < (least := max(liquid.edge, clear_edge(frames, _LEAST_GAP * liquid.gap))):
             raise InputError(
-                f"A box of {self.box:g} nm is too small for {liquid.name} around a molecule that is {length:.2f} nm "
-                f"long. Give at least {least + 0.005:.2f} nm, or leave `box` out."
+                f"A box of {self.box:g} nm is too small for {liquid.name} around this molecule. Give at least "
+                f"{least + 0.005:.2f} nm, or leave `box` out."
             )
-        if self.box is None and ample > MAX_EDGE:
-            raise InputError(
-                f"This molecule is too large for {liquid.name}: it is {length:.2f} nm long, and the largest box has "
-                f"room for {MAX_EDGE - liquid.gap:.2f} nm. Use solvent obc2."
-            )
-        return self.box or round(ample, 2)
+        return self.box
 
     def holds(self, frames: np.ndarray, edge: float) -> bool:
         """Whether these conformers keep clear of their own images in such a box."""
-        return length_of(frames) + _LEAST_GAP * self.liquid.gap <= edge
+        return clear_edge(frames, _LEAST_GAP * self.liquid.gap) <= edge
 
 
-def length_of(frames: np.ndarray) -> float:
-    """The distance between a molecule's farthest atoms, which one in ten of these frames exceeds."""
-    some = frames[:: 1 + len(frames) // 256]
-    return float(np.quantile([np.linalg.norm(x[:, None] - x, axis=-1).max() for x in some], 0.9))
+def clear_edge(frames: np.ndarray, gap: float) -> float:
+    """The least edge at which these conformers, turned at random, mostly keep this gap to their images, and hardly
+    ever half of it. A long molecule seldom points straight at an image, so it needs less than its length plus the gap.
+    """
+    neighbours = np.array([[1, 1, 0], [1, -1, 0], [1, 0, 1], [1, 0, -1], [0, 1, 1], [0, 1, -1]]) / math.sqrt(2)
+    gaps, needed = gap * np.array([1, _RARE_GAP])[:, None, None], []
+    for pose, turn in enumerate(np.linalg.qr(np.random.default_rng(0).normal(size=(_POSES, 3, 3))).Q):
+        x = frames[pose * len(frames) // _POSES]
+        d = (x[:, None] - x).reshape(-1, 3)
+        along = d @ turn @ neighbours.T
+        room = gaps**2 - (d**2).sum(1, keepdims=True) + along**2
+        needed.append(np.where(room > 0, along + np.sqrt(np.abs(room)), 0).max((1, 2)))
+    usual, rare = np.transpose(needed)
+    return float(max(np.median(usual), np.quantile(rare, 1 - _RARE)))
 
 
 def _with_implicit_solvent(molecule: Molecule) -> Molecule:

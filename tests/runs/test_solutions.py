@@ -10,6 +10,7 @@ import feat
 from feat.errors import InputError
 from feat.molecules.liquids import LIQUIDS
 from feat.runs.free_energy import default_error
+from feat.states.solutions import clear_edge
 from tests import examples
 
 
@@ -91,6 +92,12 @@ def test_a_molecule_that_outgrows_the_largest_box_is_refused():
     solution = examples.state("butynol", solvent="water").components
     with pytest.raises(InputError, match="too large for water"):
         solution.edge(10 * solution.positions[None])
+
+
+def test_a_ball_needs_its_width_plus_the_gap_and_a_rod_less():
+    ball = np.random.default_rng(0).normal(size=(1, 100, 3))
+    assert clear_edge(0.5 * ball / np.linalg.norm(ball, axis=-1, keepdims=True), 0.8) == pytest.approx(1.8, abs=0.03)
+    assert clear_edge(np.linspace([0, 0, 0], [2, 0, 0], 15)[None], 0.8) == pytest.approx(2.44, abs=0.05)
 
 
 def test_only_free_energy_takes_an_explicit_solvent():
