@@ -16,6 +16,7 @@ _HOMES = {
     "Result": "feat.estimators.result",
     "State": "feat.states.state",
     "Switching": "feat.methods.switching",
+    "Table": "feat.tables",
     "check_energy": "feat.potentials.checks",
     "closure": "feat.estimators.result",
     "combine_repeats": "feat.estimators.repeats",
@@ -25,6 +26,8 @@ _HOMES = {
     "jarzynski": "feat.estimators.works",
     "jump_ratio": "feat.core.jumps",
     "load_samples": "feat.runs.samples",
+    "logp": "feat.questions.ask",
+    "solvation": "feat.questions.ask",
     "sample": "feat.runs.sample",
     "sample_spins": "feat.runs.sample",
 }

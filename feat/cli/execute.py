@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from feat.states.state import State
 
 
-def _load_library() -> None:
+def load_library() -> None:
     """Import torch and the rest, and keep the collector from walking their objects now, during the run and at exit."""
     if gc.get_freeze_count():
         return
@@ -42,8 +42,8 @@ def states_of(job: Job) -> list["State"]:
     states = []
     for name, arguments in keys.state_arguments(job).items():
         try:
-            build: Any = feat.State.from_model if "model" in arguments else feat.State.from_files
-            states.append(build(name=name, **arguments))
+            source = next((key for key in ("model", "smiles") if key in arguments), "files")
+            states.append(getattr(feat.State, f"from_{source}")(name=name, **arguments))
         except InputError as error:
             raise InputError(f"State {name}: {error}") from error
     return states
@@ -52,7 +52,7 @@ def states_of(job: Job) -> list["State"]:
 def execute(job: Job) -> Any:
     """A `Result`; or from a job of another kind, a record with a `verdict`, `to_dict()` and `summary()`."""
     with progress.shown() as report:
-        _load_library()
+        load_library()
         if kind := keys.kind(job):
             config = job_text({key: value for key, value in job.items() if key != "output"})
             return import_module(keys.KINDS[kind]).execute(job, states_of(job), config, report)

@@ -38,11 +38,10 @@ def _each(kind: Any, keys: str) -> dict[str, Any]:
     return dict.fromkeys(keys.split(), kind)
 
 
-_TORSION = Annotated[
-    list[Annotated[int | Text, Field(union_mode="left_to_right")]] | Text, Field(union_mode="left_to_right")
-]
-_REGION = {"torsion": _TORSION, "degrees": _list(Number), "distance": _list(int), "nm": _list(Length)}
-STATE = _each(Text, "topology coordinates solvent potential trajectory include_dir model")
+_ATOM: Any = Annotated[int | Text, Field(union_mode="left_to_right")]
+_TORSION = Annotated[list[_ATOM] | Text, Field(union_mode="left_to_right")]
+_REGION = {"torsion": _TORSION, "degrees": _list(Number), "distance": _list(_ATOM), "nm": _list(Length)}
+STATE = _each(Text, "topology coordinates smiles charges solvent potential trajectory include_dir model")
 STATE |= _each(Positive, "temperature timestep box") | _each(_list(Text), "forcefield parameters")
 STATE |= _each(dict[Text, Number], "global_parameters settings")
 STATE |= {"polar_solvation": bool, "region": _list(_section(_REGION))}
@@ -60,6 +59,9 @@ OPTIONS = _each(Text, "method device output") | _each(bool, "two_sided cross_che
 OPTIONS |= _each(Positive, "target_error max_minutes") | {"switching": _section(_SWITCHING), "reuse": _list(Text)}
 JOB = {"molecule": _section(STATE), "states": dict[Text, _section(STATE)], **OPTIONS}  # type: ignore[misc]
 JOB |= {"sample": _section(_SAMPLE), "diffusion": _section(_DIFFUSION)}
+QUESTION = {key: JOB[key] for key in ("seed", "max_minutes", "device", "output")} | {"error": Positive}
+QUESTION |= {key: STATE[key] for key in ("solvent", "temperature", "charges", "box", "timestep", "coordinates")}
+QUESTION |= {key: STATE[key] for key in ("forcefield", "parameters", "include_dir")}
 
 _CHECKER: TypeAdapter[Job] = TypeAdapter(_section(JOB))
 _SECTIONS = {
@@ -80,24 +82,27 @@ _WANTED = {  # by the start of pydantic's name for the fault
 }
 
 
-def checked(job: Any) -> Job:
+def checked(job: Any, known: dict[str, Any] = JOB) -> Job:
     """A copy with every value in its type. Checking it again changes nothing."""
+    checker = _CHECKER if known is JOB else TypeAdapter(_section(known))
     try:
-        return {key: value for key, value in _CHECKER.validate_python(job).items() if value is not None}
+        return {key: value for key, value in checker.validate_python(job).items() if value is not None}
     except ValidationError as faults:
         fault = faults.errors()[0]
     path = [str(part) for part in fault["loc"] if "[" not in str(part)]
     if fault["type"] in ("extra_forbidden", "invalid_key"):
-        raise InputError(f"Unknown key {'.'.join(path)!r}. {_hint(path)}")
+        raise InputError(f"Unknown key {'.'.join(path)!r}. {_hint(path, known)}")
     wanted = _WANTED.get(fault["type"].split("_")[0], "a name or a list of atoms")
     raise InputError(f"{'.'.join(path) or 'A job'} must be {wanted}, not {reprlib.repr(fault['input'])}.")
 
 
-def _hint(path: list[str]) -> str:
+def _hint(path: list[str], top: dict[str, Any]) -> str:
     parents = [part for part in path[:-1] if not part.isdecimal()]
-    name, known = path[-1], _SECTIONS.get(parents[-1], STATE) if parents else JOB
+    name, known = path[-1], _SECTIONS.get(parents[-1], STATE) if parents else top
     if close := difflib.get_close_matches(name.lower(), known, 1, 0.75):
         return f"Did you mean {close[0]}?"
+    if top is not JOB:
+        return f"The keys are {', '.join(top)}."
     if name in STATE:
         return f"It belongs to a state, or to all of them as molecule.{name}."
     return "It belongs at the top level of the job." if name in JOB else f"The keys there are {', '.join(known)}."
@@ -112,7 +117,7 @@ def kind(job: Job) -> str | None:
 
 
 def state_arguments(job: Job) -> dict[str, dict[str, Any]]:
-    """Each state's keywords for `State.from_files` or, if they hold a `model`, for `State.from_model`."""
+    """Each state's keywords for `State.from_files`, `from_smiles` or `from_model`."""
     if not job.get("states") and not kind(job):
         raise InputError("The job has no states. Add at least one, as in `states: {vacuum: {solvent: vacuum}}`.")
     states = {}
@@ -121,6 +126,8 @@ def state_arguments(job: Job) -> dict[str, dict[str, Any]]:
         if {"model", "settings"} & (keys := states[name].keys()):
             if "model" not in keys or keys - {"model", "settings"}:
                 raise InputError(f"The state {name} is either a model with its settings or a molecule, not a mix.")
-        elif "topology" not in keys:
-            raise InputError(f"The state {name} has no topology. Give one under `molecule`, or in the state.")
+        elif not {"topology", "smiles"} & keys:
+            raise InputError(f"The state {name} has no topology or smiles. Give one under `molecule`, or in the state.")
+        elif "charges" in keys and "smiles" not in keys:
+            raise InputError(f"The state {name} has the charges of its topology. `charges` goes with `smiles`.")
     return states

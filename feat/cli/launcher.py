@@ -2,9 +2,13 @@
 
 import json
 import logging
+import os
 import re
 import shutil
-from collections.abc import Callable
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,11 +28,30 @@ from submitit.core.utils import FailedJobError, UncompletedJobError
 from feat.cli.composition import explained
 from feat.cli.keys import Job
 from feat.cli.overrides import quoted
+from feat.cli.signals import Interrupted
 from feat.errors import InputError
 
 REQUEUES = 20  # after time-outs; submitit's own default of 0 would give up on a run that can resume
 # Each job writes its own folder and log, so Hydra writes none.
 _QUIET = ("hydra.job.name=feat", "hydra.output_subdir=null", "hydra.sweep.subdir=''", "hydra/job_logging=none")
+
+
+@contextmanager
+def saving_first(folder: object) -> Iterator[signal.Signals]:
+    """Around a task in a worker, which must stop on the signal that this yields.
+
+    submitit ignores SIGTERM, and at its warning signal requeues the job at once, which starts the countdown to
+    SIGKILL. So both are held back until the run has saved.
+    """
+    warning = signal.Signals[f"SIG{os.environ.get('SUBMITIT_PREEMPT_SIGNAL', 'USR2')}"]
+    try:
+        yield warning
+    except Interrupted as stop:
+        print(f"{folder}: {stop}; its work is saved.", file=sys.stderr, flush=True)
+        if warning in stop.received:
+            signal.raise_signal(warning)
+        # Leaving with no result keeps the launcher waiting for the job, should the scheduler run it again.
+        sys.exit(stop.status)
 
 
 def _work(task: Callable[[Job], Any], config: DictConfig) -> Any:

@@ -13,6 +13,8 @@ from feat.errors import InputError, lacks_memory
 
 # Each subcommand is the module `feat.cli.<name>`, with `main(arguments) -> exit status`.
 COMMANDS = {
+    "solvation": "solvation free energies, from SMILES or a file of molecules",
+    "logp": "partition coefficients, likewise",
     "run": "compute a free energy from a job file or a packaged experiment",
     "list": "show the packaged experiments",
     "analyze": "estimate a free energy from works that you already have",
@@ -27,7 +29,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="feat",
         description="Molecular free energies with error bars that can be trusted.",
-        epilog="\n".join(f"  {name:9}{text}" for name, text in COMMANDS.items()),
+        epilog="\n".join(f"  {name:11}{text}" for name, text in COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"feat {__version__}")

@@ -91,10 +91,14 @@ class Request:
     """The overrides that are about Hydra itself."""
 
 
+def is_for_hydra(word: str) -> bool:
+    return bool(re.match(r"[+~]*hydra[./].*=", word))
+
+
 def read_request(words: Sequence[str], *config_dirs: Path) -> Request:
     files, choices, hydra = list[JobFile](), [], []
     for word in words:
-        if re.match(r"[+~]*hydra[./].*=", word):
+        if is_for_hydra(word):
             hydra.append(word)
         elif Path(word).is_file() or not ("=" in word or re.fullmatch(r"~[^/]+", word)):
             if word in experiments() and not Path(word).is_file():
@@ -123,6 +127,10 @@ def _folder_name(text: str) -> str:
     return text if safe == text else f"{safe}-{digest(text)}"
 
 
+def unique_name(name: str) -> str:
+    return f"{_folder_name(name)}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
+
+
 def single_job(request: Request) -> Job:
     if request.hydra:
         raise InputError(
@@ -139,8 +147,7 @@ def single_job(request: Request) -> Job:
     (file,) = request.files
     job = file.job([override for (override,) in request.choices])
     keys.state_arguments(job)
-    unique = f"{_folder_name(file.name)}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
-    return job | {"output": job.get("output", str(Path.cwd() / RUNS / unique))}
+    return job | {"output": job.get("output", str(Path.cwd() / RUNS / unique_name(file.name)))}
 
 
 def sweep_jobs(request: Request) -> list[Job]:

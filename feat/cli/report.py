@@ -9,10 +9,11 @@ from typing import Any
 
 from feat.errors import InputError
 from feat.report import wording
-from feat.report.summary import aligned, summary, wrapped
+from feat.report.summary import summary, wrapped
 from feat.runs.folder import FORMAT
 from feat.runs.gather import Gathered, Repeats, gather
 from feat.storage import write_csv
+from feat.tables import aligned
 
 _COLUMNS = [
     "job",

@@ -1,6 +1,5 @@
 """`feat run -m`: many jobs, one after another here or through a Hydra launcher, and then their report."""
 
-import os
 import shlex
 import signal
 import sys
@@ -54,20 +53,11 @@ def _attempt(job: Job, *signals: signal.Signals) -> Failure | None:
 
 
 def _attempt_launched(job: Job) -> Failure | None:
-    """The same, in a launcher's worker.
+    """The same, in a launcher's worker."""
+    from feat.cli.launcher import saving_first
 
-    submitit ignores SIGTERM, and at its warning signal requeues the job at once, which starts the countdown to
-    SIGKILL. So both are held back until the run has saved.
-    """
-    warning = signal.Signals[f"SIG{os.environ.get('SUBMITIT_PREEMPT_SIGNAL', 'USR2')}"]
-    try:
+    with saving_first(plan.folder_of(job)) as warning:
         return _attempt(job, warning)
-    except Interrupted as stop:
-        _say(f"{plan.folder_of(job)}: {stop}; its work is saved.")
-        if warning in stop.received:
-            signal.raise_signal(warning)
-        # Leaving with no result keeps the launcher waiting for the job, should the scheduler run it again.
-        sys.exit(stop.status)
 
 
 def _one_by_one(jobs: list[Job]) -> list[Failure | None]:

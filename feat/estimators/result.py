@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from feat.constants import KJ_PER_KCAL
 from feat.errors import InputError
 from feat.estimators import verdict as policy
 from feat.estimators.estimate import VERDICTS, Estimate, Verdict, finite
 from feat.estimators.leg import Leg
 from feat.estimators.verdict import Reason
+from feat.tables import Table, Tabular
 
 FORMAT = 1
 
@@ -30,8 +32,8 @@ class StateResult:
         return Estimate.from_shown(self.delta_f, self.error, self.verdict)
 
 
-@dataclass(frozen=True)
-class Result:
+@dataclass(frozen=True, repr=False)
+class Result(Tabular):
     """`delta_f` = f(last state) − f(first state) and its standard `error`, in kT; both None when `unreliable`.
 
     Results of independent calculations add and subtract, with errors in quadrature and the lowest verdict.
@@ -63,6 +65,24 @@ class Result:
     def overlap(self) -> float | None:
         """The lowest overlap of any leg, from 0 to 1."""
         return min((leg.overlap for leg in self.legs if leg.overlap is not None), default=None)
+
+    @property
+    def kcal_per_kt(self) -> float | None:
+        """None where a value in kcal/mol would mean nothing."""
+        known = self.kT_kj_mol is not None and self.comparison in (None, "stability")
+        return (self.kT_kj_mol or 0.0) / KJ_PER_KCAL if known else None
+
+    def table(self) -> Table:
+        """A row for each state after the first, the last being the answer."""
+        *middle, last = list(self.states)[1:] or list(self.states) or [""]
+        table, scales = Table(), {"kT": 1.0, "kcal_mol": self.kcal_per_kt}
+        for name, own in [*((name, self.states[name]) for name in middle), (last, self)]:
+            row: dict[str, Any] = {"from": next(iter(self.states)) if len(self.states) > 1 else "", "to": name}
+            for unit, scale in scales.items():
+                for key, value in (("delta_f", own.delta_f), ("error", own.error)):
+                    row[f"{key}_{unit}"] = None if value is None or scale is None else value * scale
+            table.append(row | {"verdict": own.verdict, "reasons": own.reasons})
+        return table
 
     def to_dict(self) -> dict[str, Any]:
         """The record as strict JSON holds it: plain types, and None for whatever is not finite."""

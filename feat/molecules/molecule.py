@@ -18,3 +18,6 @@ class Molecule:
     """What was changed when it was loaded."""
     with_sites: "Molecule | None" = None
     """The molecule as its files have it, if its lone pairs have since become terms of the energy."""
+    smiles: str | None = None
+    force_field: str | None = None
+    """These two are known if feat made its parameters."""

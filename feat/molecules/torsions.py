@@ -1,4 +1,4 @@
-"""Torsions by atom index or by a peptide's names for them."""
+"""Torsions by their atoms' indices or names, by a SMARTS pattern, or by a peptide's names for them."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,9 @@ import networkx as nx
 import openmm.app
 
 from feat.errors import InputError
+from feat.molecules.chemistry import lewis_structure, require_rdkit, skeleton_of, smiles_of
 from feat.molecules.connectivity import bond_graph, bond_pairs
+from feat.molecules.molecule import Molecule
 
 Torsion = tuple[int, int, int, int]
 
@@ -18,33 +20,98 @@ GAMMA_ATOMS = ("SG", "OG", "OG1", "CG", "CG1")
 ALPHA_ATOMS = ("CA", "CH3", "C", "CAY", "CAT")
 
 
-def resolve_torsion(topology: openmm.app.Topology, spec: str | Sequence[int]) -> Torsion:
-    """The four atom indices that `spec` means: the indices themselves, or a name such as "phi:2" or "chi1:LEU4"."""
+def resolve_torsion(
+    topology: openmm.app.Topology, spec: str | Sequence[int | str], molecule: Molecule | None = None
+) -> Torsion:
+    """The four atom indices that `spec` means. It holds indices or atom names, or is a name such as "phi:2".
+
+    Given the `molecule`, it may also be a SMARTS pattern.
+    """
     if isinstance(spec, str):
-        return _by_name(topology, spec)
+        words = re.split(r"[\s,–-]+", spec.strip())
+        peptide = re.match(r"(?i)(phi|psi|omega|chi)", words[0])
+        named = len(set(words)) == 4 and all(_called(topology, word) for word in words)
+        if molecule and not (peptide or named) and (matched := _by_pattern(molecule, spec.strip())):
+            return matched
+        if peptide or len(words) != 4:
+            return _by_name(topology, spec)
+        spec = words
     a, b, c, d = atom_indices(topology, spec, 4)
     return a, b, c, d
 
 
-def atom_indices(topology: openmm.app.Topology, spec: Sequence[int], count: int) -> tuple[int, ...]:
+def atom_names(topology: openmm.app.Topology) -> list[str]:
+    """With their residues, as in ALA2:CA, if there are several."""
+    several = topology.getNumResidues() > 1
+    return [f"{atom.residue.name}{atom.residue.id}:" * several + atom.name for atom in topology.atoms()]
+
+
+def _called(topology: openmm.app.Topology, name: str) -> list[int]:
+    """Letter case counts only where it tells atoms apart."""
+    forms = [(full, full.rpartition(":")[2]) for full in atom_names(topology)]
+    exact = [k for k, own in enumerate(forms) if name in own]
+    return exact or [k for k, own in enumerate(forms) if name.upper() in map(str.upper, own)]
+
+
+def _named_atom(topology: openmm.app.Topology, name: str) -> int:
+    found, names = _called(topology, name.strip()), atom_names(topology)
+    if len(found) > 1:
+        choices = ", ".join(f"{names[k]} (index {k})" for k in found[:8])
+        raise InputError(f"Several atoms are called {name!r}: {choices}. Give its full name or its index.")
+    if not found:
+        raise InputError(f"The molecule has no atom called {name!r}. It has {', '.join(names[:60])}.")
+    return found[0]
+
+
+def _by_pattern(molecule: Molecule, smarts: str) -> Torsion | None:
+    """None if this is no SMARTS pattern. Matches must be one torsion, or differ by a turn of a symmetric group."""
+    require_rdkit()
+    from rdkit import Chem, rdBase
+
+    with rdBase.BlockLogs():
+        if " " in smarts or (pattern := Chem.MolFromSmarts(smarts)) is None:
+            return None
+    marks = sorted((atom.GetAtomMapNum(), atom.GetIdx()) for atom in pattern.GetAtoms() if atom.GetAtomMapNum())
+    if len(chosen := [index for _, index in marks] or list(range(pattern.GetNumAtoms()))) != 4:
+        raise InputError(f"The SMARTS pattern {smarts} must have four atoms, or mark four as in [C:1] to [C:4].")
+    mol, names = lewis_structure(molecule), atom_names(molecule.topology)
+    matches = (tuple(match[k] for k in chosen) for match in mol.GetSubstructMatches(pattern, uniquify=False))
+    found = sorted({each if each[1] < each[2] else each[::-1] for each in matches})
+    if not found:
+        raise InputError(f"The SMARTS pattern {smarts} matches nothing in {smiles_of(mol)}. A hydrogen is [#1].")
+    (a, b, c, d), kinds = found[0], list(Chem.CanonicalRankAtoms(skeleton_of(mol), breakTies=False))
+
+    def symmetric(centre: int) -> bool:
+        others = {atom.GetIdx() for atom in mol.GetAtomWithIdx(centre).GetNeighbors()} - {b, c}
+        return len({kinds[k] for k in others}) == 1
+
+    if any(i[1:3] != (b, c) or (i[0] != a and not symmetric(b)) or (i[3] != d and not symmetric(c)) for i in found):
+        listed = ", ".join("-".join(names[k] for k in each) for each in found[:8])
+        raise InputError(f"The SMARTS pattern {smarts} matches several torsions. Narrow it, or give one of: {listed}.")
+    return a, b, c, d
+
+
+def atom_indices(topology: openmm.app.Topology, spec: Sequence[int | str], count: int) -> tuple[int, ...]:
     """The atoms of a torsion (4) or of a distance (2), checked."""
     what, many = ("torsion", "four") if count == 4 else ("distance", "two")
     try:
-        indices = list(spec)
+        indices = [] if isinstance(spec, str) else list(spec)
     except TypeError:
         indices = []
+    if len(indices) == count:
+        indices = [_named_atom(topology, each) if isinstance(each, str) else each for each in indices]
     if len(indices) != count or not all(isinstance(i, Integral) and not isinstance(i, bool) for i in indices):
         fault = "neither four whole atom indices nor a name such as phi:2" if count == 4 else "not two atom indices"
         raise InputError(f"The {what} {spec} is {fault}.")
-    indices, atoms = [int(i) for i in indices], topology.getNumAtoms()
-    if outside := [i for i in indices if not 0 <= i < atoms]:
+    found, atoms = [int(i) for i in indices], topology.getNumAtoms()
+    if outside := [i for i in found if not 0 <= i < atoms]:
         raise InputError(
-            f"Atom index {outside[0]} in the {what} {indices} is out of range. The molecule has {atoms} atoms; "
+            f"Atom index {outside[0]} in the {what} {found} is out of range. The molecule has {atoms} atoms; "
             f"count them from 0 to {atoms - 1}."
         )
-    if len(set(indices)) < count:
-        raise InputError(f"The {what} {indices} repeats an atom. Give {many} different atoms.")
-    return tuple(indices)
+    if len(set(found)) < count:
+        raise InputError(f"The {what} {found} repeats an atom. Give {many} different atoms.")
+    return tuple(found)
 
 
 def named_torsions(topology: openmm.app.Topology) -> dict[str, Torsion]:
@@ -91,7 +158,7 @@ def _by_name(topology: openmm.app.Topology, spec: str) -> Torsion:
     if not torsions:
         raise InputError(
             f"Cannot find the torsion {spec!r}: the molecule has no amino-acid residue with atoms N, CA and C. "
-            "Give four atom indices, such as [4, 6, 8, 14]."
+            "Give four atom indices or names, such as [C1, C2, C3, O1], or a valid SMARTS pattern."
         )
     kind, *where = re.split(r"[\s:]+", spec.strip().upper())
     wanted = "".join(where)

@@ -1,5 +1,7 @@
-"""`report.html`: one page with no scripts and nothing to fetch. Every piece of text passes through `escape`."""
+"""`report.html`: one page with nothing to fetch. Every piece of text passes through `escape`."""
 
+import base64
+import hashlib
 from collections.abc import Iterable, Mapping
 from html import escape
 
@@ -9,6 +11,7 @@ from feat import __version__
 from feat.estimators.result import Result
 from feat.report import figures, wording
 from feat.report.plot import Figure
+from feat.tables import html_table, tag
 
 MAX_LEGS = 40  # that get figures; the tables list them all
 MAX_TORSIONS = 60  # that get a histogram, for each state
@@ -30,6 +33,12 @@ table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabula
 th, td { text-align: left; padding: 3px 26px 3px 0; border-bottom: 1px solid #e2e6eb }
 .figures { display: flex; flex-wrap: wrap; gap: 12px; align-items: flex-start; margin: 12px 0 }
 svg { max-width: 100%; height: auto }
+figure { margin: 0 0 8px } figcaption { color: #566170 }
+.library { white-space: normal; width: 100% } .library svg { max-width: 260px; max-height: 130px }
+.library th { cursor: pointer; position: sticky; top: 0; background: #fff; white-space: nowrap }
+.library td { min-width: 5em; padding: 6px 20px 6px 0 } .library td:first-child { width: 260px; font-size: 12px }
+.library .value { white-space: nowrap; font-weight: 600 } .library .verdict { font-size: 13px }
+th[aria-sort=ascending]::after { content: " ▲" } th[aria-sort=descending]::after { content: " ▼" }
 """
 
 
@@ -37,12 +46,15 @@ def render(
     result: Result,
     *,
     title: str,
+    pictures: Mapping[str, str] | None = None,
     settings: Mapping[str, Mapping[str, str]] | None = None,
     training: Mapping[str, ArrayLike] | None = None,
     torsions: Mapping[str, Mapping[str, ArrayLike]] | None = None,
 ) -> str:
-    """The page as HTML. `training` holds each leg's losses; `torsions`, each state's angles in degrees by label."""
-    body = [tag("h1", title), _answer(result)]
+    """The page as HTML. `pictures` are SVG, by caption. `training` holds each leg's losses, and `torsions` each
+    state's angles in degrees by label."""
+    shown = (f"<figure>{svg}{tag('figcaption', caption)}</figure>" for caption, svg in (pictures or {}).items())
+    body = [tag("h1", title), f'<div class="figures">{"".join(shown)}</div>', _answer(result)]
     tables = [wording.settings_table(settings)] if settings else []
     if result.states and (len(result.states) > 2 or any(state.f is not None for state in result.states.values())):
         tables.append(wording.state_table(result))
@@ -80,19 +92,18 @@ def render(
     return document(title, body)
 
 
-def document(title: str, body: Iterable[str]) -> str:
-    """A whole page around these pieces of HTML."""
+def document(title: str, body: Iterable[str], script: str = "") -> str:
+    """A whole page around these pieces of HTML. The browser is told to run no script but this one."""
+    policy = "default-src 'none'; style-src 'unsafe-inline'"
+    if script:
+        policy += f"; script-src 'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
+        body = [*body, f"<script>{script}</script>"]
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
         f"{tag('title', title)}<style>{_STYLE}</style></head>\n<body>\n" + "\n".join(body) + "\n</body></html>\n"
     )
-
-
-def tag(name: str, text: str, kind: str = "") -> str:
-    opening = f'{name} class="{kind}"' if kind else name
-    return f"<{opening}>{escape(text)}</{name}>"
 
 
 def _answer(result: Result) -> str:
@@ -104,11 +115,6 @@ def _answer(result: Result) -> str:
         parts.append(f"<ul>{''.join(tag('li', reason) for reason in result.reasons)}</ul>")
     parts += [tag("p", note, "note") for note in result.notes]
     return f'<header class="{escape(result.verdict)}">{"".join(parts)}</header>'
-
-
-def html_table(table: wording.Table) -> str:
-    rows = ("".join(tag("td" if k else "th", cell) for cell in row) for k, row in enumerate(table))
-    return f'<div class="table"><table>{"".join(f"<tr>{row}</tr>" for row in rows)}</table></div>'
 
 
 def figure_row(drawn: Iterable[Figure | None]) -> str:

@@ -4,6 +4,7 @@ import textwrap
 
 from feat.estimators.result import Result
 from feat.report import wording
+from feat.tables import aligned
 
 
 def summary(result: Result, *, estimators: bool = False) -> str:
@@ -28,8 +29,3 @@ def wrapped(text: str, lead: str) -> str:
     return textwrap.fill(
         text, 110, initial_indent=lead, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
     )
-
-
-def aligned(table: wording.Table) -> str:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping
 
+from feat.constants import KJ_PER_KCAL
 from feat.estimators.leg import Direction, Leg
 from feat.estimators.result import Result
-from feat.readers.units import KJ_PER_KCAL
 
 Table = list[list[str]]  # the first row is the heading
 
@@ -19,11 +19,11 @@ _KT_ONLY = {
 _ESTIMATORS = {"crooks": "Crooks (BAR)", "mbar": "MBAR", "gaussian_intersection": "Gaussian intersection"}
 
 
-def plus_minus(value: float | None, error: float | None, scale: float = 1.0) -> str:
+def plus_minus(value: float | None, error: float | None, scale: float = 1.0, most_decimals: int = 6) -> str:
     """A value to the place of its error's second significant digit, and to no fewer than two decimals."""
     if value is None or error is None:
         return "no estimate"
-    decimals = min(max(1 - math.floor(math.log10(error * scale)), 2), 6) if error > 0 else 3
+    decimals = min(max(1 - math.floor(math.log10(error * scale)), 2), most_decimals) if error > 0 else 3
     return f"{value * scale:z.{decimals}f} ± {error * scale:.{decimals}f}"
 
 
@@ -42,8 +42,8 @@ def values(result: Result) -> list[str]:
     if result.delta_f is None:
         return []
     scales = {"kT": 1.0}
-    if result.kT_kj_mol is not None and result.comparison not in _KT_ONLY:
-        scales |= {"kJ/mol": result.kT_kj_mol, "kcal/mol": result.kT_kj_mol / KJ_PER_KCAL}
+    if kcal := result.kcal_per_kt:
+        scales |= {"kJ/mol": kcal * KJ_PER_KCAL, "kcal/mol": kcal}
     return [f"{plus_minus(result.delta_f, result.error, scale)} {unit}" for unit, scale in scales.items()]
 
 
@@ -73,7 +73,7 @@ def state_table(result: Result) -> Table:
     table = [["state", f"Δf from {next(iter(result.states))} (kT)", *heads, "verdict"]]
     values = sorted(state.delta_f for state in result.states.values() if state.delta_f is not None)
     for name, state in result.states.items():
-        kcal = plus_minus(state.delta_f, state.error, (result.kT_kj_mol or 1.0) / KJ_PER_KCAL)
+        kcal = plus_minus(state.delta_f, state.error, result.kcal_per_kt or 1.0)
         rank = "" if state.delta_f is None else str(1 + values.index(state.delta_f))
         cells = [*[kcal, rank] * ranked, *[plus_minus(state.f, state.f_error)] * absolute]
         table.append([name, plus_minus(state.delta_f, state.error), *cells, state.verdict])

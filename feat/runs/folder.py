@@ -192,6 +192,12 @@ class RunFolder:
 
 @contextmanager
 def held(path: Path, job: dict[str, Any]) -> Iterator[RunFolder]:
+    with locked(path):
+        yield RunFolder(path, job)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
     """Own the folder for the length of the block. The lock goes with the process, however that ends."""
     try:
         path.mkdir(parents=True, exist_ok=True)
@@ -203,4 +209,4 @@ def held(path: Path, job: dict[str, Any]) -> Iterator[RunFolder]:
     except OSError as error:
         raise InputError(f"Cannot use {path} as the output folder: {error.strerror or error}.") from error
     with lock:
-        yield RunFolder(path, job)
+        yield

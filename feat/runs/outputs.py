@@ -1,6 +1,7 @@
 """Writes what a finished run leaves in its folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -12,15 +13,17 @@ from feat.coordinates.symmetry import Particles
 from feat.estimators.result import Result
 from feat.methods.base import Outcome
 from feat.molecules import graph
+from feat.molecules.chemistry import known_structure, smiles_of
 from feat.molecules.geometry import dihedrals
 from feat.molecules.torsions import named_torsions
 from feat.molecules.trajectory import write_frames
 from feat.report.page import render
+from feat.report.structures import picture
 from feat.runs.folder import file_stem
 from feat.states.state import State
 from feat.storage import atomic, write_atomic
 
-_PLOTTED_TORSIONS = 12
+_PLOTTED_TORSIONS, _PICTURES = 12, 6
 
 
 def _torsions(state: State, frames: Tensor) -> dict[str, np.ndarray]:
@@ -35,6 +38,18 @@ def _torsions(state: State, frames: Tensor) -> dict[str, np.ndarray]:
     angles = dihedrals(frames, torch.tensor(list(atoms.values())))
     shown = range(len(atoms)) if named else angles.mul(1j).exp().mean(0).abs().argsort()[:_PLOTTED_TORSIONS].tolist()
     return {label: angles[:, k].rad2deg().numpy() for k, label in enumerate(atoms) if k in shown}
+
+
+def _pictures(states: Iterable[State]) -> dict[str, str]:
+    """Of each different molecule whose bond orders are known, by its SMILES and force field."""
+    molecules = (state.molecule for state in states if state.is_molecule)
+    distinct = {(own.positions.tobytes(), own.force_field): own for own in molecules}
+    pictures = {}
+    for molecule in islice(distinct.values(), _PICTURES):
+        if mol := known_structure(molecule):
+            caption = ", ".join(filter(None, (smiles_of(mol), molecule.force_field)))
+            pictures[caption] = picture(mol, [atom.name for atom in molecule.topology.atoms()])
+    return pictures
 
 
 def write_outputs(
@@ -68,5 +83,6 @@ def write_outputs(
             write_atomic(folder / "models" / f"{stem}.safetensors", safetensors.torch.save(weights))
     training = {outcome.leg.end: outcome.losses for outcome in outcomes if outcome.losses is not None}
     settings = {name: state.settings() for name, state in states.items()}
-    page = render(result, title=" → ".join(states), settings=settings, training=training, torsions=torsions)
+    title, pictures = " → ".join(states), _pictures(stand_ins.values())
+    page = render(result, title=title, pictures=pictures, settings=settings, training=training, torsions=torsions)
     write_atomic(folder / "report.html", page)

@@ -15,6 +15,7 @@ from feat.core.device import default_dtype
 from feat.core.stages import Progress, Stages
 from feat.estimators.result import Result
 from feat.potentials.base import Energy
+from feat.report.notebook import default_progress
 from feat.runs import folder as run_folder
 
 Data = TypeVar("Data")
@@ -79,7 +80,7 @@ class Job(ABC, Generic[Data]):
 def run(
     job: Job[Data], output: str | Path | None, config: str | None, progress: Progress | None
 ) -> tuple[Result, Data]:
-    progress = progress or (lambda *_: None)
+    progress = progress or default_progress()
     if output is None:
         return _attempted(job, None, 0.0, progress)
     with run_folder.held(Path(output), job.identity()) as folder:

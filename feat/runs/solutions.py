@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from feat.constants import KJ_PER_KCAL
 from feat.core.budget import OutOfTime
 from feat.estimators.result import Result, out_of_time, with_further_legs
 from feat.methods.base import Method, Outcome
@@ -14,7 +15,7 @@ from feat.runs.runner import Attempt, Job
 from feat.states.solutions import Solution
 from feat.states.state import State
 
-DEFAULT_ERROR = 0.1 * 4.184  # kJ/mol
+DEFAULT_ERROR = 0.1 * KJ_PER_KCAL  # kJ/mol
 _ERROR_SHARE, _TIME_SHARE = 0.3, 0.5  # for the stand-ins, which are cheap
 
 

@@ -10,6 +10,7 @@ from feat.errors import InputError
 from feat.molecules.connectivity import bond_graph, bond_pairs
 from feat.molecules.graph import Restraint
 from feat.molecules.molecule import Molecule
+from feat.molecules.torsions import atom_names
 
 _STRETCH = 1.15  # of its bonds' lengths: more than a chain ever spans
 _CELSIUS = 100.0  # K, up to which a temperature may have been meant in °C
@@ -19,13 +20,8 @@ def _bonds(molecule: Molecule) -> nx.Graph:
     return bond_graph(len(molecule.positions), bond_pairs(molecule.topology))
 
 
-def atom_names(molecule: Molecule) -> list[str]:
-    several = molecule.topology.getNumResidues() > 1
-    return [f"{atom.residue.name}{atom.residue.id}:" * several + atom.name for atom in molecule.topology.atoms()]
-
-
 def _names(molecule: Molecule, restraint: Restraint) -> str:
-    names = atom_names(molecule)
+    names = atom_names(molecule.topology)
     return "–".join(names[k] for k in restraint.atoms)
 
 

@@ -13,6 +13,7 @@ import openmm
 import openmm.app
 from openmm import unit
 
+from feat.constants import GAS_CONSTANT
 from feat.errors import InputError
 from feat.molecules.checks import in_nanometres, without_dynamics
 from feat.molecules.connectivity import HEAVIEST_HYDROGEN, absurd_bond, masses, stiffest_springs
@@ -20,7 +21,6 @@ from feat.molecules.files.coordinates import read_coordinates, state_box
 from feat.molecules.files.matching import named_topology
 from feat.molecules.files.reading import existing_file, reading
 from feat.molecules.files.serialized import read_system
-from feat.readers.units import GAS_CONSTANT
 from feat.storage import digest
 
 MAX_PARTICLES = 500_000

@@ -4,26 +4,25 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import openmm.app
-
 from feat.errors import InputError
 from feat.molecules.graph import Restraint
+from feat.molecules.molecule import Molecule
 from feat.molecules.torsions import atom_indices, resolve_torsion
 
 _TORSION, _DISTANCE = "{torsion: [4, 6, 8, 14], degrees: [-120, -30]}", "{distance: [5, 17], nm: [0, 0.25]}"
 _FARTHEST = 100.0  # nm
 
 
-def read_region(region: Sequence[Mapping[str, Any]], topology: openmm.app.Topology) -> tuple[Restraint, ...]:
+def read_region(region: Sequence[Mapping[str, Any]], molecule: Molecule) -> tuple[Restraint, ...]:
     if isinstance(region, str) or not isinstance(region, Sequence):
         raise InputError(f"A region is a list of restraints, such as [{_TORSION}], not {region!r}.")
     restraints = []
     for entry in region:
         keys = set(entry) if isinstance(entry, Mapping) else None
         if keys == {"torsion", "degrees"}:
-            restraints += _arc(resolve_torsion(topology, entry["torsion"]), entry["degrees"])
+            restraints += _arc(resolve_torsion(molecule.topology, entry["torsion"], molecule), entry["degrees"])
         elif keys == {"distance", "nm"}:
-            restraints.append(_stretch(atom_indices(topology, entry["distance"], 2), entry["nm"]))
+            restraints.append(_stretch(atom_indices(molecule.topology, entry["distance"], 2), entry["nm"]))
         else:
             raise InputError(
                 f"A region's restraint has just the keys torsion and degrees, as in {_TORSION}, or distance and nm, as "

@@ -11,13 +11,13 @@ import openmm.unit
 
 from feat import arguments
 from feat.errors import InputError
-from feat.molecules.liquids import LIQUIDS, Liquid
+from feat.molecules.liquids import LIQUIDS, MAX_SOLUTE_ATOMS, Liquid
 from feat.molecules.molecule import Molecule
 from feat.molecules.parameters.forces import read_system
 from feat.molecules.parameters.tables import UnsupportedForce
 from feat.molecules.solvent import repair_solvent, set_solvent, solvents_of
 
-MAX_SOLUTE_ATOMS, MAX_EDGE = 120, 4.0  # nm
+MAX_EDGE = 4.0  # nm
 _NEUTRAL = 0.02  # e: charges are rounded in their files
 _LEAST_GAP = 0.7  # of a liquid's `gap`, for a box that the user chose or that the molecule has outgrown
 _RARE, _RARE_GAP = 0.02, 0.55  # the share of poses that may come nearer to an image than this share of the gap
@@ -64,9 +64,7 @@ class Solution:
                 f"{cannot}: it has a net charge of {charge:+.2f} e, and a small periodic box gives an ion no sound "
                 "free energy. Use its neutral form, or solvent obc2."
             )
-        if not liquid.liquid[0] <= temperature <= liquid.liquid[1]:
-            low, high = liquid.liquid
-            raise InputError(f"{cannot} at {temperature:g} K: that solvent is a liquid from {low:g} to {high:g} K.")
+        liquid.require_liquid(temperature)
         if isinstance(timestep, openmm.unit.Quantity):
             timestep = timestep.value_in_unit(openmm.unit.femtosecond)
         solution = Solution(

@@ -14,10 +14,13 @@ import torch
 from torch import Tensor
 
 from feat import arguments
+from feat.constants import GAS_CONSTANT
 from feat.coordinates.symmetry import Symmetry
 from feat.errors import InputError
 from feat.molecules import checks
+from feat.molecules.chemistry import require_rdkit
 from feat.molecules.files import load_molecule
+from feat.molecules.files.reading import text_file
 from feat.molecules.graph import Restraint
 from feat.molecules.liquids import LIQUIDS
 from feat.molecules.molecule import Molecule
@@ -29,20 +32,20 @@ from feat.potentials.context import ContextEnergy
 from feat.potentials.force_field import MolecularEnergy
 from feat.potentials.functions import EXPENSIVE, TorchEnergy
 from feat.potentials.named import POTENTIALS
-from feat.readers.units import GAS_CONSTANT
 from feat.states.functions import Function, fingerprint
 from feat.states.input_warnings import check_distances
 from feat.states.openmm_systems import OpenMMSystem
 from feat.states.region import read_region
 from feat.states.solutions import Solution, liquid_named
 from feat.storage import digest
+from feat.tables import Table, Tabular
 
 MAX_TEMPERATURE = 5000.0
 Region = Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class State:
+class State(Tabular):
     """A distribution exp(−u(x)) whose free energy f = −ln ∫ exp(−u) dx is wanted. Build one with a `from_` method."""
 
     components: Molecule | Solution | OpenMMSystem | Function
@@ -135,6 +138,21 @@ class State:
         )
 
     @staticmethod
+    def from_smiles(smiles: str, *, charges: str = "abcg2", **keys: Any) -> "State":
+        """A molecule with the parameters that `feat prepare` gives it, which takes RDKit and AmberTools.
+
+        `charges` is `abcg2` or `am1bcc`. The other `keys` are those of `from_files`.
+        """
+        require_rdkit()
+        from feat.molecules.prepare.parameters import of_smiles
+
+        if given := {"topology", "coordinates", "global_parameters"} & keys.keys():
+            raise InputError(f"A molecule from SMILES takes no {min(given)}. Give one or the other.")
+        files = of_smiles(str(smiles), charges)
+        with text_file(files.prmtop, "mol.prmtop") as prmtop, text_file(files.inpcrd, "mol.inpcrd") as inpcrd:
+            return State.from_files(prmtop, inpcrd, **keys)
+
+    @staticmethod
     def from_model(model: str, settings: Mapping[str, float] | None = None, *, name: str | None = None) -> "State":
         """An analytic system that draws its own samples: a `mixture`, a `cluster` or `phi4`."""
         return State(Function.of_model(model, settings or {}), name)
@@ -147,10 +165,9 @@ class State:
         """
         return State(Function.with_samples(u, samples, symmetry), name)
 
-    def __repr__(self) -> str:
-        return (
-            f"State({self.name!r}, {', '.join(f'{key}: {value}' for key, value in self.settings().items() if value)})"
-        )
+    def table(self) -> Table:
+        smiles = self.stand_in.molecule.smiles if self.stand_in.is_molecule else None
+        return Table([{"state": self.name, "smiles": smiles} | self.settings()])
 
     @property
     def is_molecule(self) -> bool:
@@ -231,6 +248,7 @@ class State:
             return molecule.settings()
         return {
             "atoms": str(len(molecule.positions)),
+            "force field": molecule.force_field or "",
             "temperature (K)": f"{self.temperature:g}",
             "solvent": ", ".join(solvents_of(molecule.system)) or "vacuum",
             "restraints": str(len(self.region) or ""),
@@ -247,7 +265,7 @@ def _of_molecule(
     potential: Energy | str | None,
     name: str | None,
 ) -> State:
-    kelvin, restraints, energy = _kelvin(temperature), read_region(region, molecule.topology), None
+    kelvin, restraints, energy = _kelvin(temperature), read_region(region, molecule), None
     check_distances(molecule, restraints)
     if isinstance(potential, str):
         energy = POTENTIALS[arguments.choice(potential.lower(), "potential", POTENTIALS)](molecule)

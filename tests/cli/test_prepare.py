@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from feat.cli.main import main
+from feat.molecules import chemistry
 from feat.molecules.files import load_molecule
 from feat.molecules.prepare import ambertools, folder
 from tests.examples import FAULTS
@@ -68,7 +69,7 @@ def test_without_ambertools(tmp_path, monkeypatch, capsys):
 
 
 def test_without_rdkit(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(folder, "find_spec", lambda name: None)
+    monkeypatch.setattr(chemistry, "find_spec", lambda name: None)
     assert main(["prepare", "CCO", "--output", str(tmp_path)]) == 2
     assert "pip install rdkit" in capsys.readouterr().err
 

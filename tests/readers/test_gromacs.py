@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from feat.constants import GAS_CONSTANT
 from feat.errors import InputError
 from feat.estimators.windows import analyze_windows
 from feat.readers.switch import integrated
-from feat.readers.units import GAS_CONSTANT, Conditions
+from feat.readers.units import Conditions
 from feat.readers.windows import read_windows
 from feat.readers.works import Options, read_repeat
 from feat.readers.xvg import read_xvgs

@@ -44,7 +44,7 @@ def prepared(smiles: str) -> Path:
     """The stem of a molecule's files, which are kept under runs/. Making them needs AmberTools."""
     folder = Path("runs", "molecules", smiles.encode().hex()).absolute()
     if not folder.exists():
-        command("prepare", smiles, "--output", folder)
+        command("prepare", smiles, "--output", folder, "--charges", "am1bcc")
     return next(folder.glob("*.prmtop")).with_suffix("")
 
 

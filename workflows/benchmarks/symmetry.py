@@ -69,7 +69,7 @@ def most_twisted(molecule):
 def checked(name, recipe, check, folder, options):
     """The difference that should be zero, or None if there is nothing to check."""
     if not (folder / name / "job.yaml").exists():
-        prepare(recipe["smiles"], folder / name)
+        prepare(recipe["smiles"], folder / name, "am1bcc")
     files, seed = [folder / name / f"{name}.{kind}" for kind in ("prmtop", "inpcrd")], zlib.crc32(name.encode()) % 1000
     if check == "mirror":
         if recipe.get("chiral"):

@@ -25,6 +25,7 @@ from feat.mcmc.trajectories import TRAJECTORY
 from feat.molecules import graph
 from feat.molecules.embedding import embedded
 from feat.molecules.jumps import jumps_of
+from feat.molecules.torsions import atom_names
 from feat.potentials.force_field import KernelPotential, make_potential
 from feat.states import input_warnings
 from feat.states.state import State
@@ -145,7 +146,7 @@ class MolecularSampler(EquilibriumSampler):
             if zmatrix is None
             else ZMatrix.stored(zmatrix.to(self.device), len(self.graph))
         )
-        return MolecularSpace(own, self.potential, self.state.kt, input_warnings.atom_names(self.state.molecule))
+        return MolecularSpace(own, self.potential, self.state.kt, atom_names(self.state.molecule.topology))
 
     def energy(self, x: Tensor) -> Tensor:
         return self.potential.point(x).parts.double().sum(1) / self.state.kt

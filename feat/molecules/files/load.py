@@ -6,7 +6,7 @@ from pathlib import Path
 
 from feat.errors import InputError
 from feat.molecules.checks import from_openmm, supported_topology
-from feat.molecules.files.amber import read_amber
+from feat.molecules.files.amber import read_amber, read_origin
 from feat.molecules.files.charmm import read_charmm
 from feat.molecules.files.coordinates import PDB_SUFFIXES, read_coordinates
 from feat.molecules.files.gromacs import read_gromacs
@@ -96,7 +96,8 @@ def load_molecule(
         notes += repair_solvent(system, atoms)
     if not polar_solvation:
         remove_polar_solvation(system)
-    return replace(from_openmm(system, positions, atoms), notes=tuple(notes))
+    origin = read_origin(path) if kind == "AMBER" else {}
+    return replace(from_openmm(system, positions, atoms), notes=tuple(notes), **origin)
 
 
 def _format_of(path: Path) -> str:

@@ -12,6 +12,9 @@ import networkx as nx
 import numpy as np
 import openmm
 
+from feat.errors import InputError
+
+MAX_SOLUTE_ATOMS = 120
 _DATA = tomllib.loads(Path(__file__).with_name("liquids.toml").read_text(encoding="utf-8"))
 
 
@@ -44,6 +47,11 @@ class Liquid:
     def nonbonded(self) -> np.ndarray:
         """Each site's charge, σ and ε."""
         return np.array([(charge, *_DATA["types"][kind][1:]) for kind, charge, *_ in self.sites])
+
+    def require_liquid(self, temperature: float) -> None:
+        if not self.liquid[0] <= temperature <= self.liquid[1]:
+            low, high = self.liquid
+            raise InputError(f"Cannot use {self.name} at {temperature:g} K: it is a liquid from {low:g} to {high:g} K.")
 
     def term(self, section: str, *sites: int) -> list[float]:
         """The parameters of a bond, an angle or a torsion."""

@@ -1,4 +1,4 @@
-"""AmberTools' part: GAFF2 types, AM1-BCC charges and a prmtop.
+"""AmberTools' part: GAFF2 types, charges and a prmtop.
 
 The programs run in a scratch folder on files with fixed names, so nothing that a user typed reaches a command line
 or a tleap script.
@@ -10,9 +10,11 @@ import shutil
 import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 
+from feat import arguments
 from feat.errors import InputError
 from feat.molecules.connectivity import STRETCH, Pair
 
@@ -31,6 +33,20 @@ quit
 """
 
 
+class ChargeModel(NamedTuple):
+    """A set of bond charge corrections to AM1's charges."""
+
+    option: str  # antechamber's
+    force_field: str
+
+
+CHARGE_MODELS = {"abcg2": ChargeModel("abcg2", "GAFF2/ABCG2"), "am1bcc": ChargeModel("bcc", "GAFF2/AM1-BCC")}
+
+
+def charge_model(name: str) -> ChargeModel:
+    return CHARGE_MODELS[arguments.choice(str(name).lower().replace("-", ""), "charges", CHARGE_MODELS)]
+
+
 def search_path() -> str:
     """A PATH on which AmberTools is found, or InputError with the way to install it."""
     path = os.environ.get("PATH", os.defpath)
@@ -39,7 +55,7 @@ def search_path() -> str:
     if missing := [program for program in PROGRAMS if shutil.which(program, path=path) is None]:
         raise InputError(
             f"This needs AmberTools, and {missing[0]} is not on the PATH. Install it with "
-            "`conda install -c conda-forge ambertools` (or micromamba), then activate that environment or set "
+            "`conda install -c conda-forge ambertools` (version 24 or later), then activate that environment or set "
             "AMBERHOME to it: the folder above its bin."
         )
     return path
@@ -69,19 +85,19 @@ def with_sybyl_types(mol2: str) -> str:
         return run(Path(scratch), command, "sybyl.mol2").read_text()
 
 
-def types_and_charges(mol_block: str, charge: int, bonds: list[Pair]) -> tuple[list[str], np.ndarray]:
-    """Each atom's GAFF2 type and AM1-BCC charge, for a molecule in MOL format with this net charge and these bonds."""
+def types_and_charges(
+    mol_block: str, charge: int, bonds: list[Pair], model: ChargeModel
+) -> tuple[list[str], np.ndarray]:
+    """Each atom's GAFF2 type and charge, for a molecule in MOL format with this net charge and these bonds."""
     with TemporaryDirectory() as scratch:
-        folder, options = Path(scratch), ["-c", "bcc", "-nc", str(charge), "-ek"]
+        folder, options = Path(scratch), ["-c", model.option, "-nc", str(charge), "-ek"]
         typed = _antechamber(folder, mol_block, [*options, OPTIMISED])
         if _reacted(folder, bonds):  # in the gas phase, a zwitterion hands its proton back
             typed = _antechamber(folder, mol_block, [*options, AS_GIVEN])
     rows = _atom_rows(typed)[1]
     charges = np.array([row[8] for row in rows], dtype=float)
     if not abs(charges.sum() - charge) < 0.05:
-        raise InputError(
-            f"The AM1-BCC charges sum to {charges.sum():+.2f}, not {charge:+d}. Check the molecule's hydrogens."
-        )
+        raise InputError(f"The charges sum to {charges.sum():+.2f}, not {charge:+d}. Check the molecule's hydrogens.")
     return [row[5] for row in rows], charges - (charges.sum() - charge) / len(rows)  # spread the rounding error
 
 

@@ -1,6 +1,6 @@
 """The one structure from which a compound's atom types and charges are computed.
 
-AM1-BCC charges depend on the conformer, and antechamber's types on the atom order and the Lewis structure. So all are
+The charges depend on the conformer, and antechamber's types on the atom order and the Lewis structure. So all are
 chosen here from the bond graph alone. Stereoisomers get the same parameters, which lets their energies be compared.
 """
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from rdkit import Chem, rdBase
 
+from feat.molecules.chemistry import skeleton_of
 from feat.molecules.prepare.structure import embedded
 
 _MOST_RESONANCE_FORMS = 200
@@ -31,7 +32,7 @@ def canonical(given: Chem.Mol, source: str) -> Canonical:
         smiles = min(forms)
         mol = embedded(Chem.AddHs(Chem.MolFromSmiles(smiles)), source)
     places = list(mol.GetSubstructMatch(forms[smiles]))
-    return Canonical(mol, places, list(Chem.CanonicalRankAtoms(_skeleton(flat), breakTies=False)))
+    return Canonical(mol, places, list(Chem.CanonicalRankAtoms(skeleton_of(flat), breakTies=False)))
 
 
 def _resonance_forms(mol: Chem.Mol) -> list[Chem.Mol]:
@@ -45,16 +46,3 @@ def _resonance_forms(mol: Chem.Mol) -> list[Chem.Mol]:
 
 def _charged_elements(mol: Chem.Mol) -> list[tuple[str, int]]:
     return sorted((atom.GetSymbol(), atom.GetFormalCharge()) for atom in mol.GetAtoms() if atom.GetFormalCharge())
-
-
-def _skeleton(mol: Chem.Mol) -> Chem.Mol:
-    """The atoms and their bonds, without bond orders or charges."""
-    skeleton = Chem.RWMol()
-    for atom in mol.GetAtoms():
-        bare = Chem.Atom(atom.GetAtomicNum())
-        bare.SetNoImplicit(True)
-        skeleton.AddAtom(bare)
-    for bond in mol.GetBonds():
-        skeleton.AddBond(bond.GetBeginAtomIdx(), bond.GetEndAtomIdx(), Chem.BondType.SINGLE)
-    skeleton.UpdatePropertyCache(strict=False)
-    return skeleton

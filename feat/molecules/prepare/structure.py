@@ -10,6 +10,7 @@ from rdkit import Chem, rdBase
 from rdkit.Chem import rdDistGeom, rdForceFieldHelpers, rdMolTransforms
 
 from feat.errors import InputError
+from feat.molecules.chemistry import smiles_of
 from feat.molecules.files.reading import existing_file, read_text
 from feat.molecules.prepare.ambertools import with_sybyl_types
 
@@ -18,8 +19,7 @@ ELEMENTS = ("H", "C", "N", "O", "F", "P", "S", "Cl", "Br", "I")
 CONFORMERS = 10
 SEED = 1
 MOST_ISOMERS = 1024  # that are tried when stereochemistry is left open
-# A phosphate or sulfonate whose two bare oxygens differ only in how the Lewis structure is drawn.
-RESONANT_CENTRE = Chem.MolFromSmarts("[P,S;$(*(=[OX1])[OX1-])]")
+SDF_SUFFIXES = (".sdf", ".sd", ".mol")
 ACID = Chem.MolFromSmarts("O=CO[#1]")
 
 
@@ -28,79 +28,72 @@ def read_structure(source: str) -> Chem.Mol:
 
     The file's atoms keep their order, and a 3D file its conformer; added hydrogens come last.
     """
-    with rdBase.BlockLogs():
-        mol = _parse(source)
-        _check(mol, source)
-        if mol.GetNumConformers() and np.ptp(mol.GetConformer().GetPositions()[:, 2]) > 1e-3:
-            mol.GetConformer().Set3D(True)
-            mol = Chem.AddHs(mol, addCoords=True)
-            Chem.AssignStereochemistryFrom3D(mol)
-            return mol
-        return embedded(_only_isomer(Chem.AddHs(mol), source), source)
-
-
-def smiles_of(mol: Chem.Mol) -> str:
-    """Canonical SMILES, with stereochemistry."""
-    with rdBase.BlockLogs():
-        mol = Chem.RemoveHs(mol)
-    for (centre,) in mol.GetSubstructMatches(RESONANT_CENTRE):
-        mol.GetAtomWithIdx(centre).SetChiralTag(Chem.ChiralType.CHI_UNSPECIFIED)
-    return Chem.CanonSmiles(Chem.MolToSmiles(mol))
-
-
-def bonds_of(mol: Chem.Mol) -> list[tuple[int, int]]:
-    """Ordered pairs of atom indices, in order."""
-    ends = ((bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()) for bond in mol.GetBonds())
-    return sorted((min(pair), max(pair)) for pair in ends)
-
-
-def _parse(source: str) -> Chem.Mol:
     suffix = Path(source).suffix.lower()
-    if suffix in (".sdf", ".sd", ".mol"):
-        return _parse_sdf(existing_file(source, "structure"))
-    if suffix == ".mol2":
-        return _parse_mol2(existing_file(source, "structure"))
-    smiles = source.strip()
-    # RDKit stops reading at a space or a foreign character, and would take "CC O" for ethane.
-    if not re.fullmatch(r"[!-~]+", smiles) or Chem.MolFromSmiles(smiles, sanitize=False) is None:
-        raise InputError(
-            f"{source!r} is neither valid SMILES nor an .sdf, .mol or .mol2 file. Quote SMILES, without spaces."
-        )
-    return _sane(Chem.MolFromSmiles(smiles), Chem.MolFromSmiles(smiles, sanitize=False), source)
+    if suffix not in (*SDF_SUFFIXES, ".mol2"):
+        return from_smiles(source)
+    text = read_text(existing_file(source, "structure"))
+    count = len(re.findall("@<TRIPOS>MOLECULE" if suffix == ".mol2" else "(?m)^M  END", text))
+    if count != 1:
+        raise InputError(f"{source} holds {count} complete molecules. Give a file with exactly one.")
+    return _completed((parse_mol2 if suffix == ".mol2" else parse_sdf)(text, source), source, either_hand=False)
 
 
-def _parse_sdf(path: Path) -> Chem.Mol:
-    text = read_text(path)
-    _require_one(len(re.findall(r"^M  END", text, re.MULTILINE)), path)
-    return _sane(Chem.MolFromMolBlock(text, removeHs=False), Chem.MolFromMolBlock(text, sanitize=False), str(path))
+def from_smiles(smiles: str, either_hand: bool = False) -> Chem.Mol:
+    return _completed(parse_smiles(smiles), smiles, either_hand)
 
 
-def _parse_mol2(path: Path) -> Chem.Mol:
-    text = read_text(path)
-    _require_one(text.count("@<TRIPOS>MOLECULE"), path)
-    rows = [line.split() for line in text.partition("@<TRIPOS>ATOM")[2].partition("@")[0].splitlines()]
-    if any(len(row) > 5 and row[5].islower() for row in rows):  # GAFF's types, in which ca is not calcium
-        text = with_sybyl_types(text)
-    mol = _sane(Chem.MolFromMol2Block(text, removeHs=False), None, str(path))
-    # MOL2 has no formal charges: RDKit infers them from the hydrogens, and the partial charges must agree.
-    way_out = "Give an SDF file or SMILES, which state the charge."
-    if any(atom.GetTotalNumHs() or atom.GetNumRadicalElectrons() for atom in mol.GetAtoms()):
-        raise InputError(f"{path} lacks hydrogens, so its charge is unknown. Add them all. {way_out}")
-    try:
-        partial = [float(row[8]) for row in rows if len(row) > 8]
-    except ValueError as error:
-        raise InputError(f"{path} has a partial charge that is not a number ({error}). {way_out}") from error
-    if any(partial) and abs(sum(partial) - Chem.GetFormalCharge(mol)) > 0.5:
-        raise InputError(
-            f"The partial charges in {path} sum to {sum(partial):+.2f}, but its bonds and hydrogens imply "
-            f"{Chem.GetFormalCharge(mol):+d}. {way_out}"
-        )
+def _completed(mol: Chem.Mol, source: str, either_hand: bool) -> Chem.Mol:
+    with rdBase.BlockLogs():
+        check(mol, source)
+        return posed(mol) or embedded(_only_isomer(Chem.AddHs(mol), source, either_hand), source)
+
+
+def posed(mol: Chem.Mol) -> Chem.Mol | None:
+    """If the molecule has 3D coordinates: with all its hydrogens, and the stereochemistry that those show."""
+    if not mol.GetNumConformers() or np.ptp(mol.GetConformer().GetPositions()[:, 2]) <= 1e-3:
+        return None
+    mol.GetConformer().Set3D(True)
+    mol = Chem.AddHs(mol, addCoords=True)
+    Chem.AssignStereochemistryFrom3D(mol)
     return mol
 
 
-def _require_one(count: int, path: Path) -> None:
-    if count != 1:
-        raise InputError(f"{path} holds {count} complete molecules. Give a file with exactly one.")
+def parse_smiles(source: str) -> Chem.Mol:
+    with rdBase.BlockLogs():
+        # RDKit stops reading at a space or a foreign character, and would take "CC O" for ethane.
+        smiles = source.strip()
+        if not re.fullmatch(r"[!-~]+", smiles) or (unchecked := Chem.MolFromSmiles(smiles, sanitize=False)) is None:
+            raise InputError(
+                f"{source!r} is neither valid SMILES nor an .sdf, .mol or .mol2 file. Quote SMILES, without spaces."
+            )
+        return _sane(Chem.MolFromSmiles(smiles), unchecked, source)
+
+
+def parse_sdf(text: str, source: str) -> Chem.Mol:
+    with rdBase.BlockLogs():
+        return _sane(Chem.MolFromMolBlock(text, removeHs=False), Chem.MolFromMolBlock(text, sanitize=False), source)
+
+
+def parse_mol2(text: str, source: str) -> Chem.Mol:
+    rows = [line.split() for line in text.partition("@<TRIPOS>ATOM")[2].partition("@")[0].splitlines()]
+    if any(len(row) > 5 and row[5].islower() for row in rows):  # GAFF's types, in which ca is not calcium
+        text = with_sybyl_types(text)
+    with rdBase.BlockLogs():
+        mol = _sane(Chem.MolFromMol2Block(text, removeHs=False), None, source)
+    # MOL2 has no formal charges: RDKit infers them from the hydrogens, and the partial charges must agree.
+    way_out = "Give an SDF file or SMILES, which state the charge."
+    if any(atom.GetTotalNumHs() or atom.GetNumRadicalElectrons() for atom in mol.GetAtoms()):
+        raise InputError(f"{source} lacks hydrogens, so its charge is unknown. Add them all. {way_out}")
+    try:
+        partial = [float(row[8]) for row in rows if len(row) > 8]
+    except ValueError as error:
+        raise InputError(f"{source} has a partial charge that is not a number ({error}). {way_out}") from error
+    if any(partial) and abs(sum(partial) - Chem.GetFormalCharge(mol)) > 0.5:
+        raise InputError(
+            f"The partial charges in {source} sum to {sum(partial):+.2f}, but its bonds and hydrogens imply "
+            f"{Chem.GetFormalCharge(mol):+d}. {way_out}"
+        )
+    return mol
 
 
 def _sane(mol: Chem.Mol | None, unchecked: Chem.Mol | None, source: str) -> Chem.Mol:
@@ -111,7 +104,7 @@ def _sane(mol: Chem.Mol | None, unchecked: Chem.Mol | None, source: str) -> Chem
     raise InputError(f"Cannot read {source} as a molecule: {reason}. Check its bond orders, charges and hydrogens.")
 
 
-def _check(mol: Chem.Mol, source: str) -> None:
+def check(mol: Chem.Mol, source: str) -> None:
     if (parts := len(Chem.GetMolFrags(mol))) > 1:
         raise InputError(
             f"{source} holds {parts} molecules that are not bonded to each other, and so has no finite free energy. "
@@ -151,15 +144,23 @@ def _completions(mol: Chem.Mol) -> Iterator[Chem.Mol]:
         yield isomer
 
 
+def _mirrored(mol: Chem.Mol) -> Chem.Mol:
+    image = Chem.Mol(mol)
+    for atom in image.GetAtoms():
+        atom.InvertChirality()
+    return image
+
+
 def _can_be_built(mol: Chem.Mol) -> bool:
     return rdDistGeom.EmbedMolecule(Chem.Mol(mol), maxAttempts=20, randomSeed=SEED) >= 0
 
 
-def _only_isomer(mol: Chem.Mol, source: str) -> Chem.Mol:
+def _only_isomer(mol: Chem.Mol, source: str, either_hand: bool) -> Chem.Mol:
     """The one stereoisomer that the input allows; a bridgehead that can only point one way need not be given."""
     isomers: dict[str, Chem.Mol] = {}
     for isomer in islice(_completions(mol), MOST_ISOMERS):
-        if smiles_of(isomer) not in isomers and _can_be_built(isomer):
+        known = smiles_of(isomer) in isomers or (either_hand and smiles_of(_mirrored(isomer)) in isomers)
+        if not known and _can_be_built(isomer):
             isomers[smiles_of(isomer)] = isomer
         if len(isomers) > 1:
             raise InputError(

@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 
 from feat.errors import InputError
+from feat.molecules.chemistry import smiles_of
 from tests.molecules.files.samples import write
 
 Chem = pytest.importorskip("rdkit.Chem")
 from rdkit.Chem import rdDepictor  # noqa: E402
 
-from feat.molecules.prepare.structure import read_structure, smiles_of  # noqa: E402
+from feat.molecules.prepare.structure import read_structure  # noqa: E402
 
 CHIRAL = "C/C=C\\[C@H]([NH3+])C(=O)[O-]"
 FORMATE = """@<TRIPOS>MOLECULE

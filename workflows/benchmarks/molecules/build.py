@@ -32,7 +32,7 @@ def build(name: str, recipe: dict[str, Any], folder: Path) -> None:
     with TemporaryDirectory() as temporary:
         scratch = Path(temporary)
         if "smiles" in recipe:
-            made = prepare(recipe["smiles"], scratch)
+            made = prepare(recipe["smiles"], scratch, "am1bcc")
             prmtop, inpcrd = made.prmtop, made.inpcrd
         else:
             (scratch / "leap.in").write_text(PEPTIDE_SCRIPT.format(sequence=recipe["sequence"]))

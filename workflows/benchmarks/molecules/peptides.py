@@ -49,7 +49,7 @@ def fold(prmtop: Path, inpcrd: Path) -> None:
     molecule = replace(
         molecule, positions=minimised(molecule.system, driven(replace(molecule, positions=x), targets, steps=1))
     )
-    region = read_region(read_experiment("chignolin_solvation").job()["molecule"]["region"], molecule.topology)
+    region = read_region(read_experiment("chignolin_solvation").job()["molecule"]["region"], molecule)
     write_inpcrd(inpcrd, driven(molecule, [[*w.atoms, np.degrees(w.middle)] for w in region], steps=1))
 
 

@@ -1,0 +1,24 @@
+"""How far each model has been from experiment, and whether a molecule is like those on which that was measured."""
+
+from dataclasses import dataclass
+
+from feat.molecules.molecule import Molecule
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """The figures of docs/solvation.md. Nothing is fitted to them, and no result depends on them."""
+
+    rmse: float  # in the unit of the answer
+    basis: str
+    most_atoms: int
+    elements: tuple[str, ...]
+
+    def outside(self, molecule: Molecule) -> list[str]:
+        symbols = [atom.element.symbol for atom in molecule.topology.atoms()]
+        ways = [f"has {len(symbols)} atoms, and they had up to {self.most_atoms}"] * (len(symbols) > self.most_atoms)
+        ways += [f"has {symbol}, and none of them had" for symbol in sorted({*symbols} - {*self.elements})]
+        return [f"It is unlike the molecules on which the model's error was measured: it {way}." for way in ways]
+
+
+MEASURED: dict[tuple[str, str, str | None], Accuracy] = {}  # by question, solvent and force field

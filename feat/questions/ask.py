@@ -1,0 +1,73 @@
+"""The questions as Python functions."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from feat.core.stages import Progress
+from feat.errors import InputError
+from feat.questions.compounds import FILE_KEYS, read_compounds
+from feat.questions.library import Library
+from feat.questions.transfer import Transfer
+from feat.report.notebook import default_progress
+from feat.tables import Table
+
+Molecules = str | Path | Sequence[str]
+
+
+def solvation(
+    molecules: Molecules,
+    solvent: str = "water",
+    *,
+    error: float = 0.1,
+    output: str | Path | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Table:
+    """G(solution) − G(gas) at equal concentrations: a row for each molecule, with `dg_kcal_mol` and `error_kcal_mol`.
+
+    Args:
+        molecules: SMILES or a list of them; a .smi, .csv, .sdf or .mol2 file; or a topology, with `coordinates`.
+        solvent: an explicit or an implicit one.
+        error: the target, in kcal/mol.
+        output: a folder for the table, its page and each molecule's run. The same call resumes from it.
+        progress: as in `free_energy`.
+        settings: `temperature`, `charges`, `box`, `timestep`, `seed`, `device`, and `max_minutes` for each molecule.
+            A topology also takes `coordinates`, `forcefield`, `parameters` and `include_dir`.
+    """
+    return _asked("solvation", molecules, output, progress, solvent=solvent, error=error, **settings)
+
+
+def logp(
+    molecules: Molecules,
+    solvent: str = "octanol",
+    *,
+    error: float = 0.1,
+    output: str | Path | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Table:
+    """log10([solvent] / [water]) for the neutral form as given: a row for each molecule, with `logp` and `error`.
+
+    The target `error` is in log units. The rest is as in `solvation`.
+    """
+    return _asked("logp", molecules, output, progress, solvent=solvent, error=error, **settings)
+
+
+def library(question: str, molecules: Molecules, root: Path, **settings: Any) -> Library:
+    files = {key: value for key in FILE_KEYS if (value := settings.pop(key, None))}
+    if unknown := settings.keys() - (known := [field.name for field in fields(Transfer)[1:]]):
+        raise InputError(f"Unknown setting {min(unknown)!r}. There are {', '.join([*known, *FILE_KEYS])}.")
+    transfer, compounds = Transfer(question, **settings), read_compounds(molecules, files)
+    if "charges" in settings and compounds[0].files:
+        raise InputError("A topology has charges of its own. Leave `charges` out, or give SMILES.")
+    return Library(transfer, compounds, root)
+
+
+def _asked(question: str, molecules: Molecules, output: Any, progress: Progress | None, **settings: Any) -> Table:
+    if output is None:
+        with TemporaryDirectory(prefix="feat-") as scratch:
+            return Table(row | {"folder": None} for row in _asked(question, molecules, scratch, progress, **settings))
+    return library(question, molecules, Path(output), **settings).run(progress or default_progress())

@@ -1,0 +1,75 @@
+"""The answers for a list of molecules: as text for a terminal, and as one page whose table sorts."""
+
+import re
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import Any, NamedTuple
+
+from feat import __version__
+from feat.report.page import document
+from feat.report.summary import wrapped
+from feat.report.wording import plus_minus
+from feat.tables import aligned, tag
+
+MAX_PICTURES = 1000
+Row = Mapping[str, Any]
+
+_SORTING = """
+for (const head of document.querySelectorAll("th")) head.onclick = () => {
+  const body = document.querySelector("tbody"), sign = head.ariaSort === "ascending" ? -1 : 1;
+  const key = row => { const cell = row.cells[head.cellIndex]; return cell.dataset.key ?? cell.textContent; };
+  const rows = [...body.rows].map(row => [key(row), row]).sort(([a], [b]) =>
+    !a || !b ? !a - !b : sign * (isNaN(a - b) ? a.localeCompare(b, undefined, {numeric: true}) : a - b));
+  for (const other of head.parentNode.cells) other.ariaSort = null;
+  head.ariaSort = sign > 0 ? "ascending" : "descending";
+  for (const [, row] of rows) body.append(row);
+};
+"""
+
+
+class Quantity(NamedTuple):
+    """What a table answers."""
+
+    title: str
+    heading: str
+    value: str  # this and the next are keys of its rows
+    error: str
+    remarks: Sequence[str]
+
+
+def summary(quantity: Quantity, rows: Sequence[Row]) -> str:
+    table = [["name", quantity.heading, "verdict", "smiles"]]
+    table += [[_line(row["name"]), _answer(quantity, row), row["verdict"], _line(row["smiles"] or "")] for row in rows]
+    said = [wrapped(f"{_line(row['name'])}: {text}", "  - ") for row in rows for text in row["reasons"] + row["notes"]]
+    parts = [quantity.title, aligned(table), "\n".join(said), "\n".join(wrapped(text, "") for text in quantity.remarks)]
+    return "\n\n".join(filter(None, parts))
+
+
+def page(quantity: Quantity, rows: Sequence[Row], columns: Sequence[str], pictures: Mapping[str, str]) -> str:
+    """`columns` are the user's own, and `pictures` go by SMILES. A row's `folder`, if any, holds its own report."""
+    heads = ["structure", "name", quantity.heading, "verdict", *columns, "remarks"]
+    lines = [f"<thead><tr>{''.join(tag('th', head) for head in heads)}</tr></thead><tbody>"]
+    for row in rows:
+        name, smiles, value = escape(row["name"]), row["smiles"] or "", row[quantity.value]
+        name = f'<a href="{escape(row["folder"])}/report.html">{name}</a>' if row["folder"] else name
+        cells = [
+            f'<td data-key="{escape(smiles)}">{pictures.get(smiles, "")}{tag("div", smiles, "note")}</td>',
+            f"<td>{name}</td>",
+            f'<td class="value" data-key="{"" if value is None else value}">{_answer(quantity, row)}</td>',
+            f"<td>{tag('span', row['verdict'], 'verdict')}</td>",
+            *(tag("td", row[column] or "") for column in columns),
+            tag("td", " ".join(row["reasons"] + row["notes"]), "note"),
+        ]
+        lines.append(f'<tr class="{row["verdict"]}">{"".join(cells)}</tr>')
+    body = [tag("h2", quantity.title), *(tag("p", text, "note") for text in quantity.remarks)]
+    body += ['<table class="library">', *lines, "</tbody></table>"]
+    body.append(tag("footer", f"feat {__version__}. Each ± is one standard error. Click a heading to sort by it."))
+    return document(quantity.title, body, _SORTING)
+
+
+def _answer(quantity: Quantity, row: Row) -> str:
+    return plus_minus(row[quantity.value], row[quantity.error], most_decimals=2 + ((row[quantity.error] or 0) < 0.02))
+
+
+def _line(text: str) -> str:
+    return re.sub(r"[\s\x00-\x1f]+", " ", text)
