@@ -1,6 +1,7 @@
 """Asks one question of many molecules, each in a run folder of its own, and keeps the table of their answers."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -119,7 +120,7 @@ class Library:
             waiting.discard(folder)
             stage, now = f"{total - len(waiting)} of {total} done", time.monotonic()
             if 0 < len(waiting) < fresh:
-                stage += f", about {(now - began) * len(waiting) / (fresh - len(waiting)) / 60:,.0f} min left"
+                stage += f", about {math.ceil((now - began) / 60 * len(waiting) / (fresh - len(waiting))):,} min left"
             progress("molecules", stage, 1 - len(waiting) / max(total, 1))
             if now - saved > _SAVE_EVERY:
                 self._write()

@@ -16,6 +16,7 @@ def picture(mol: "Chem.Mol", names: Sequence[str] = ()) -> str:
 
     shown = Chem.RWMol(mol)
     shown.RemoveAllConformers()
+    Chem.KekulizeIfPossible(shown, clearAromaticFlags=True)
     for atom, name in zip(shown.GetAtoms(), names, strict=False):
         atom.SetProp("atomNote", name)
         if atom.GetAtomicNum() == 1 and any(other.GetAtomicNum() != 6 for other in atom.GetNeighbors()):

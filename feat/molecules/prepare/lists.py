@@ -41,7 +41,7 @@ def read_list(source: str) -> list[Listed]:
             raise InputError(f"{source} is not plain text. Save or unpack it as a .csv, .smi, .sdf or .mol2 file.")
         return [_of_smiles(source, "")]
     try:
-        text = existing_file(source, "molecules'", MAX_MEGABYTES).read_text(encoding="utf-8-sig")
+        text = existing_file(source, "input", MAX_MEGABYTES).read_text(encoding="utf-8-sig")
         reader = _sdf if suffix in SDF_SUFFIXES else _mol2 if suffix == ".mol2" else _rows
         found = list(islice(reader(text, source), MAX_COMPOUNDS + 1))
     except UnicodeDecodeError as error:

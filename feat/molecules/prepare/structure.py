@@ -64,7 +64,7 @@ def parse_smiles(source: str) -> Chem.Mol:
         smiles = source.strip()
         if not re.fullmatch(r"[!-~]+", smiles) or (unchecked := Chem.MolFromSmiles(smiles, sanitize=False)) is None:
             raise InputError(
-                f"{source!r} is neither valid SMILES nor an .sdf, .mol or .mol2 file. Quote SMILES, without spaces."
+                f"{source!r} is neither valid SMILES nor a known kind of file. Quote SMILES, without spaces."
             )
         return _sane(Chem.MolFromSmiles(smiles), unchecked, source)
 
