@@ -15,6 +15,7 @@ from feat.estimators.estimate import Estimate
 from feat.estimators.leg import Direction, Leg
 from feat.estimators.replicas import Analysis, Replicas, unsettled_shifts
 from feat.mcmc.equilibrium.molecules import MolecularSampler
+from feat.mcmc.exchange import ReplicaExchange
 from feat.mcmc.solvent_ladder import DYNAMICS, Settling, SolventLadder
 from feat.methods.base import LegPlan, Outcome
 from feat.methods.collection import Collection
@@ -35,6 +36,8 @@ class SolvationSettings:
     blocks: int = 16  # into which the dissolved frames are cut, to stand for independent chains
     first: int = 10  # slices, times the liquid's `memory`, before the first analysis: fewer judge the error poorly
     growth: float = 1.1  # between analyses
+    mixed_after: int = 20  # slices in which the stand-in's chains should converge: fewer give fresher conformers
+    chain_sweeps: tuple[int, int] = (3, 24)  # the least and the most that they take in a slice, while the boxes wait
     most_frames: int = 2_000_000  # which bounds the memory
 
 
@@ -63,7 +66,8 @@ def solvate(plan: LegPlan, solution: Solution) -> Outcome:
     ladder = SolventLadder(boxes, windows, PATH, sampler.pilot.frames, torch.Generator(plan.device))
     stages.complete(f"{ladders}-ladders", "sampling (solvent)", Settling(ladder), share=1.0)
     ladder.use(ladder.schedule)
-    collection = SolventCollection(ladder, sampler, solution)
+    chains = sampler.untrained_starts(stages, "conformers", ladder.generator).exchange
+    collection = SolventCollection(ladder, sampler, chains, solution)
     stopping = StoppingSettings(own.first * model.liquid.memory, own.growth, most_works=own.most_frames)
     outcome = collect(plan, "windows", collection, plan.names, stopping)
     volume, frames = collection.pure_volume, outcome.leg.forward.count
@@ -91,22 +95,34 @@ def solvate(plan: LegPlan, solution: Solution) -> Outcome:
 
 
 class SolventCollection(Collection):
-    """Keeps each frame's energy in every window, its torsions, and the solute's frames in the last window."""
+    """Keeps each frame's energy in every window, its torsions, and the solute's frames in the last window.
+
+    Fresh conformers come from `chains` of the stand-in that keep running. The chance errors of a fixed set of frames
+    would never average out, and no error bar would see them.
+    """
 
     analysis: Analysis  # this and the following are from the last analysis
     crossings: int
     pure_volume: float
     dissolved: Tensor
 
-    def __init__(self, ladder: SolventLadder, sampler: MolecularSampler, solution: Solution) -> None:
+    def __init__(
+        self, ladder: SolventLadder, sampler: MolecularSampler, chains: ReplicaExchange, solution: Solution
+    ) -> None:
         super().__init__([], [], ladder.generator)
         self._ladder, self._solution, self._space = ladder, solution, sampler.space(sampler.pilot.frames)
+        least, most = SOLVATION.chain_sweeps
+        self._chains, self._sweeps = chains, int(min(max(sampler.pilot.mixing / SOLVATION.mixed_after, least), most))
         self._start: np.ndarray | None = None
 
     def tensors(self) -> dict[str, Tensor]:
-        return self._ladder.tensors() | super().tensors()
+        chains = {f"chains.{name}": tensor for name, tensor in self._chains.tensors().items()}
+        return self._ladder.tensors() | chains | super().tensors()
 
     def work(self, index: int) -> None:
+        for _ in range(self._sweeps):
+            self._chains.sweep()
+        self._ladder.conformers = self._chains.replica().x
         found = self._ladder.slice()
         angles = self._space.watched(found.solutes.flatten(0, 2)).unflatten(0, found.replicas.shape)
         kept = {"energies": found.energies, "replicas": found.replicas.short(), "inside": found.inside}

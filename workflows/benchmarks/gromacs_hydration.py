@@ -108,7 +108,7 @@ def simulate(folder, name, start, label, window, picoseconds, coulomb="PME", int
     settings = {"steps": round(picoseconds / 0.004), "coulomb": coulomb, "integrator": integrator, "window": window}
     (folder / f"{label}.mdp").write_text(MDP.format(name=name, **lambdas, **settings))
     gmx(folder, "grompp", "-f", f"{label}.mdp", "-c", start, "-o", label, "-po", f"{label}-out", "-maxwarn", 5)
-    gmx(folder, "mdrun", "-deffnm", label, "-nt", 1, "-nb", "cpu", "-nstlist", 10)
+    gmx(folder, "mdrun", "-deffnm", label, "-nt", 1, "-nb", "cpu", *["-nstlist", 10] * (integrator == "md"))
     found = re.search(r"Time:\s+\S+\s+(\S+)", (folder / f"{label}.log").read_text())
     return float(found[1]) if found else 0.0
 
