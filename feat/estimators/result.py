@@ -76,7 +76,8 @@ class Result(Tabular):
         """A row for each state after the first, the last being the answer."""
         *middle, last = list(self.states)[1:] or list(self.states) or [""]
         table, scales = Table(), {"kT": 1.0, "kcal_mol": self.kcal_per_kt}
-        for name, own in [*((name, self.states[name]) for name in middle), (last, self)]:
+        rows: dict[str, StateResult | Result] = {name: self.states[name] for name in middle}
+        for name, own in (rows | {last: self}).items():
             row: dict[str, Any] = {"from": next(iter(self.states)) if len(self.states) > 1 else "", "to": name}
             for unit, scale in scales.items():
                 for key, value in (("delta_f", own.delta_f), ("error", own.error)):

@@ -85,7 +85,8 @@ class Boxes:
     def use(self, coupling: Coupling) -> None:
         """These are the windows from now on."""
         table, implicit = torch.stack(tuple(coupling), dim=1).float(), 1 - coupling.charge**2
-        self._knobs = torch.cat([implicit[:, None].float() / self.model.kt, table], dim=1)
+        self._knobs = torch.cat([implicit[:, None].float(), table], dim=1)
+        self._knobs[:, [0, -1]] /= self.model.kt  # these two weigh terms that are in kJ/mol
         self._windows = table[:, :3].contiguous().to(self.device)
         self._weights = torch.stack([coupling.charge, 1 - implicit, -coupling.flattening, implicit]).double()
         self._weights[2:] /= self.model.kt

@@ -8,9 +8,12 @@ import openmm
 import pytest
 import torch
 
+from feat.mcmc.packing import pack
 from feat.molecules.liquids import LIQUIDS
+from feat.molecules.parameters.forces import read_system
 from feat.molecules.parameters.tables import Tables
 from feat.potentials.box_model import BoxModel, volume_of
+from feat.potentials.boxes import Boxes, Coupling
 from feat.potentials.kernel import box_layout as slots
 from tests import examples
 from tests.potentials.kernel.boxes import doubled, filled, molecules_of, pairs_within, parameters_of, reference
@@ -103,6 +106,25 @@ def test_the_solute_mixes_by_its_own_force_fields_rule(mean):
     model = BoxModel(lone_atoms(2 * sigma**12, 2 * sigma**6), Tables(2), LIQUIDS["water"], 2.0, examples.KT)
     assert model.mixed[0][:2, 0] == pytest.approx(mean(own, 0.315075))
     assert model.mixed[1][:2, 0] == pytest.approx(math.sqrt(0.5 * 0.635968))
+
+
+def test_flattening_pushes_as_its_energy_says():
+    molecule = examples.molecule("butynol")
+    tables, barriers = read_system(molecule.system), Tables(len(molecule.positions))
+    barriers.series |= tables.series
+    boxes = Boxes(BoxModel(tables, barriers, LIQUIDS["water"], 1.0, examples.KT), 2, torch.device("cpu"))
+    x, way = examples.shaken(molecule, 2, width=0.01).float()
+    way = 0.02 * (way - x)
+    boxes.use(Coupling(*torch.tensor([[0, 0, 0.5, 0, 0], [0, 0, 0.5, 0, 0.7]]).T))
+    boxes.assign(torch.zeros(2, dtype=torch.int64))
+    boxes.write(boxes.solute, 0, x.expand(2, -1, -1))
+    pack(boxes, torch.Generator().manual_seed(0))
+    boxes.assign(torch.ones(2, dtype=torch.int64))
+    boxes.write(boxes.solute, 0, torch.stack([x + way, x - way]))
+    boxes.run(0, 1.0)
+    ahead, behind = boxes.energies()[0].diff()[:, 0].tolist()
+    assert abs(ahead - behind) > 0.002
+    assert float((boxes.forces()[:, : boxes.n] * way).sum()) == pytest.approx(behind - ahead, rel=0.01)
 
 
 def test_the_tail_is_the_integral_of_what_the_switch_leaves_out():
