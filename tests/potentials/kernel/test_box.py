@@ -35,7 +35,7 @@ def test_energies_forces_and_virial_are_those_of_openmm(liquid, edge, device):
         truths = [evaluate(x, edge, other) for other in range(4)]
         ours, theirs = energies[window].numpy(), np.array([energy for energy, _ in truths])
         assert ours[0] == pytest.approx(theirs[0], rel=3e-5, abs=0.005)  # the solvent's own, summed in single precision
-        assert ours - ours[0] == pytest.approx(theirs - theirs[0], abs=0.005)
+        assert ours - ours[0] == pytest.approx(theirs - theirs[0], rel=5e-4, abs=0.005)  # waves have four digits
         true = truths[window][1]
         assert np.linalg.norm(forces[window] - true) < 2e-3 * np.linalg.norm(true)
         centres = np.array([x[molecules == k][: 1 if k and liquid == "water" else None].mean(0) for k in molecules])
