@@ -76,7 +76,7 @@ def test_without_rdkit(tmp_path, monkeypatch, capsys):
 
 def prepared_atoms(source, output):
     """The types and charges of a prepared molecule, in an order that does not depend on the atoms'."""
-    made = folder.prepare(str(source), output)
+    made = folder.prepare(str(source), output, "am1bcc")
     types = openmm.app.AmberPrmtopFile(str(made.prmtop))._prmtop.getAtomTypes()
     return sorted(types), np.sort(charges(load_molecule(made.prmtop, made.inpcrd)))
 
