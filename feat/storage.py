@@ -3,11 +3,14 @@
 import csv
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from feat.errors import InputError
+
+_NUMBER = re.compile(r"[+-]\d*[.,]?\d+([eE][+-]?\d+)?")
 
 
 @contextmanager
@@ -38,7 +41,8 @@ def write_atomic(path: Path, content: str | bytes) -> None:
 
 def _inert(cell: object) -> object:
     """Text that a spreadsheet would run as a formula, behind an apostrophe. Numbers stay numbers."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if formula else cell
 
 
 def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:

@@ -21,4 +21,9 @@ class Accuracy:
         return [f"It is unlike the molecules on which the model's error was measured: it {way}." for way in ways]
 
 
-MEASURED: dict[tuple[str, str, str | None], Accuracy] = {}  # by question, solvent and force field
+# By question, solvent and force field.
+MEASURED: dict[tuple[str, str, str | None], Accuracy] = {
+    ("solvation", "water", "GAFF2/ABCG2"): Accuracy(
+        1.3, "30 small molecules of FreeSolv, to which ABCG2 was fitted", 30, ("H", "C", "N", "O", "S", "Cl", "Br", "I")
+    )
+}

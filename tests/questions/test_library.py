@@ -51,14 +51,14 @@ def calls(stored, monkeypatch):
 
 def test_a_list_runs_side_by_side_and_a_bad_row_fails_alone(stored, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(library, "allocated_cores", lambda: 2)
-    text = "Name,SMILES,verdict\n=1+1,OCCC#C,a\n<b>bad</b>,C1CC,b\nunknown,CCO,c\nsulfide,S,d\nagain,C#CCCO.O,e\n"
+    text = "Name,SMILES,verdict\n=1+1,OCCC#C,-1.5\n<b>bad</b>,C1CC,b\nunknown,CCO,c\nsulfide,S,d\nagain,C#CCCO.O,e\n"
     (tmp_path / "list.csv").write_text(text)
     arguments = ["solvation", str(tmp_path / "list.csv"), "--solvent", "OBC2", "-o", str(tmp_path / "out"), "--json"]
     assert main(arguments) == 3
     rows = json.loads((printed := capsys.readouterr()).out)
     assert "3 of 3 done" in printed.err
     assert [row["verdict"] for row in rows] == ["reliable", "unreliable", "unreliable", "reliable", "reliable"]
-    assert [row["input_verdict"] for row in rows] == list("abcde")
+    assert [row["input_verdict"] for row in rows] == ["-1.5", *"bcde"]
     assert (rows[2]["dg_kcal_mol"], rows[2]["reasons"]) == (None, ["No parameters."])
     assert rows[4]["dg_kcal_mol"] == rows[0]["dg_kcal_mol"] and "solvate" in rows[4]["notes"][0]
     states = [examples.state("hydrogen-sulfide", temperature=298.15, solvent=each) for each in ("vacuum", "obc2")]
@@ -67,6 +67,7 @@ def test_a_list_runs_side_by_side_and_a_bad_row_fails_alone(stored, tmp_path, ca
 
     saved = list(csv.DictReader((tmp_path / "out/results.csv").read_text("utf-8-sig").splitlines()))
     assert (saved[0]["name"], float(saved[0]["dg_kcal_mol"])) == ("'=1+1", rows[0]["dg_kcal_mol"])
+    assert saved[0]["input_verdict"] == "-1.5"
     page = (tmp_path / "out/report.html").read_text()
     assert "<b>" not in page and page.count("<svg") == 4
     assert all((tmp_path / "out" / link).exists() for link in re.findall(r'<a href="(.*?)"', page))
