@@ -3,7 +3,6 @@
 import argparse
 import json
 import math
-import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from feat.cli import keys, overrides, plan, progress
 from feat.cli.execute import load_library
-from feat.cli.signals import Interrupted, stopping_on
+from feat.cli.signals import Interrupted, say_how_to_resume, stopping_on
 from feat.errors import InputError
 
 if TYPE_CHECKING:
@@ -75,9 +74,7 @@ def ask(name: str, arguments: list[str], description: str, solvent: str, unit: s
             own = library(name, given.input, root, **settings)
             rows = own.run(report, _launch(own, hydra, given.config_dir) if hydra else None)
     except Interrupted as stop:
-        kept = [word for word in arguments if not word.lstrip("+").startswith("output=")]
-        again = shlex.join(["feat", name, *kept, overrides.written("output", str(root))])
-        print(f"feat {name}: {stop}; its work is saved. Resume with: {again}", file=sys.stderr)
+        say_how_to_resume(name, arguments, root, stop)
         return stop.status
     print(json.dumps(rows, indent=2, allow_nan=False) if given.json else summary(own.quantity(rows), rows))
     print(f"\nResults are in {root}: results.csv and report.html.", file=sys.stderr if given.json else sys.stdout)

@@ -2,15 +2,14 @@
 
 import argparse
 import json
-import shlex
 import sys
 from pathlib import Path
 
-from feat.cli import overrides, plan
+from feat.cli import plan
 from feat.cli.execute import execute
 from feat.cli.job_file import job_text
 from feat.cli.keys import Job
-from feat.cli.signals import Interrupted, stopping_on
+from feat.cli.signals import Interrupted, say_how_to_resume, stopping_on
 from feat.errors import InputError
 
 _EXAMPLES = """examples:
@@ -67,7 +66,7 @@ def _run(job: Job, arguments: list[str], as_json: bool) -> int:
         with stopping_on():
             result = execute(job)
     except Interrupted as stop:
-        print(f"feat run: {stop}; its work is saved. Resume with: {_resume(arguments, folder)}", file=sys.stderr)
+        say_how_to_resume("run", arguments, folder, stop)
         return stop.status
 
     from feat.report.summary import summary
@@ -78,8 +77,3 @@ def _run(job: Job, arguments: list[str], as_json: bool) -> int:
         print(result.summary() if hasattr(result, "summary") else summary(result))
     print(f"\nResults are in {folder}; open report.html there.", file=sys.stderr if as_json else sys.stdout)
     return 3 if result.verdict == "unreliable" else 0
-
-
-def _resume(arguments: list[str], folder: Path) -> str:
-    kept = [word for word in arguments if not word.lstrip("+").startswith("output=")]
-    return shlex.join(["feat", "run", *kept, overrides.written("output", str(folder))])

@@ -1,9 +1,14 @@
 """Turns a request to stop into an exception, so that the run saves on its way out."""
 
+import shlex
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from types import FrameType
+
+from feat.cli import overrides
 
 
 class Interrupted(KeyboardInterrupt):
@@ -40,3 +45,9 @@ def stopping_on(*more: signal.Signals) -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def say_how_to_resume(command: str, arguments: list[str], folder: Path, stop: Interrupted) -> None:
+    kept = [word for word in arguments if not word.lstrip("+").startswith("output=")]
+    again = shlex.join(["feat", command, *kept, overrides.written("output", str(folder))])
+    print(f"feat {command}: {stop}; its work is saved. Resume with: {again}", file=sys.stderr)

@@ -77,7 +77,7 @@ def free_energy(
     if simulated:
         methods["switching"] = OpenMMSwitching()
     others = stand_ins(by_name)
-    if cross_check and list(others) != list(by_name):
+    if cross_check and any(state.in_explicit_solvent for state in states):
         raise InputError("cross_check needs two methods, and an explicit solvent has one. Compare two seeds instead.")
     settings = {"method": method, "two_sided": two_sided, "cross_check": cross_check}
     settings["switching"] = switching and switching.identity()
@@ -97,7 +97,7 @@ def free_energy(
 
 def default_error(states: Sequence[State]) -> float:
     """In kT. An explicit solvent costs far more, and its own approximations are worth about that much."""
-    errors = [round(DEFAULT_ERROR / state.kt, 3) for state in states if state.stand_in is not state]
+    errors = [round(DEFAULT_ERROR / state.kt, 3) for state in states if state.in_explicit_solvent]
     return min(errors, default=0.05)
 
 
@@ -120,7 +120,7 @@ class FreeEnergyJob(Job[list[Outcome]]):
             with TemporaryDirectory(prefix="feat-") as scratch:
                 return self.compute(replace(attempt, folder=Path(scratch)))
         choose = self.settings["method"] == "auto"
-        if list(stand_ins(self.states)) != list(self.states):
+        if any(state.in_explicit_solvent for state in self.states.values()):
             return run_solutions(self, self.states, attempt, self.methods, choose)
         return Legs(self, self.states, attempt).run(self.methods, choose, self.checks)
 

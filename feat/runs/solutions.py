@@ -24,7 +24,7 @@ def stand_ins(states: Mapping[str, State]) -> dict[str, State]:
     found: dict[str, State] = {}
     for name, state in states.items():
         other = state.stand_in
-        while other is not state and (name in states or name in found):
+        while state.in_explicit_solvent and (name in states or name in found):
             name += " (implicit)" if other.solvated else " (decoupled)"
         found[name] = other
     return found

@@ -178,6 +178,10 @@ class State(Tabular):
         assert isinstance(self.components, Molecule)
         return self.components
 
+    @property
+    def in_explicit_solvent(self) -> bool:
+        return isinstance(self.components, Solution)
+
     @cached_property
     def stand_in(self) -> "State":
         """The state itself or, if its solvent is explicit, the same with the cheap solute of its `Solution`."""
