@@ -20,6 +20,7 @@ _HOMES = {
     "check_energy": "feat.potentials.checks",
     "closure": "feat.estimators.result",
     "combine_repeats": "feat.estimators.repeats",
+    "conformers": "feat.questions.ask",
     "crooks": "feat.estimators.works",
     "free_energy": "feat.runs.free_energy",
     "girsanov": "feat.core.girsanov",
@@ -28,6 +29,7 @@ _HOMES = {
     "load_samples": "feat.runs.samples",
     "logp": "feat.questions.ask",
     "solvation": "feat.questions.ask",
+    "strain": "feat.questions.ask",
     "sample": "feat.runs.sample",
     "sample_spins": "feat.runs.sample",
 }

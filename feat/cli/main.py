@@ -15,6 +15,8 @@ from feat.errors import InputError, lacks_memory
 COMMANDS = {
     "solvation": "solvation free energies, from SMILES or a file of molecules",
     "logp": "partition coefficients, likewise",
+    "conformers": "conformers and their populations, likewise",
+    "strain": "the free energy that a 3D pose costs in solution",
     "run": "compute a free energy from a job file or a packaged experiment",
     "list": "show the packaged experiments",
     "analyze": "estimate a free energy from works that you already have",
@@ -29,7 +31,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="feat",
         description="Molecular free energies with error bars that can be trusted.",
-        epilog="\n".join(f"  {name:11}{text}" for name, text in COMMANDS.items()),
+        epilog="\n".join(f"  {name:12}{text}" for name, text in COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"feat {__version__}")

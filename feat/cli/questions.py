@@ -1,4 +1,4 @@
-"""What `feat solvation` and `feat logp` share: their arguments, their launcher and their output."""
+"""What the chemist's commands share: their arguments, their launcher and their output."""
 
 import argparse
 import json
@@ -19,24 +19,29 @@ if TYPE_CHECKING:
     from feat.questions.library import Library
 
 PER_TASK, MOST_TASKS = 8, 1000  # molecules in a launcher's task; and the tasks that Slurm's arrays hold by default
+_MOLECULES = (
+    "SMILES in quotes; a .smi, .csv, .sdf or .mol2 file; a topology",
+    """"CC(=O)Nc1ccc(O)cc1"\n  feat {name} mol.prmtop --coordinates mol.inpcrd""",
+)
+_POSES = "a 3D .sdf or .mol2 file; an SDF may lack hydrogens", "poses.sdf"
 _EPILOG = """examples:
-  feat {name} "CC(=O)Nc1ccc(O)cc1"
-  feat {name} compounds.csv --output runs/compounds temperature=310 max_minutes=10
+  feat {name} {example}
+  feat {name} compounds.sdf --output runs/compounds temperature=310 max_minutes=10
   feat {name} compounds.sdf --output runs/compounds hydra/launcher=submitit_slurm
-  feat {name} mol.prmtop --coordinates mol.inpcrd
 
 The same command with the same output resumes a run that was stopped.
 Exit status: 0 every molecule has an answer, 2 bad input, 3 some molecule has none."""
 
 
 def _parser(name: str, description: str, solvent: str, unit: str) -> argparse.ArgumentParser:
+    source, example = _POSES if name == "strain" else _MOLECULES
     parser = argparse.ArgumentParser(
         prog=f"feat {name}",
         description=description,
-        epilog=_EPILOG.format(name=name),
+        epilog=_EPILOG.format(name=name, example=example.format(name=name)),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("input", metavar="INPUT", help="SMILES in quotes; a .smi, .csv, .sdf or .mol2 file; a topology")
+    parser.add_argument("input", metavar="INPUT", help=source)
     parser.add_argument("words", nargs="*", metavar="KEY=VALUE", help=f"overrides of {', '.join(keys.QUESTION)}")
     parser.add_argument("--solvent", default=solvent, help=f"by default {solvent}")
     parser.add_argument("--error", metavar="X", help=f"the target, in {unit}; by default 0.1")
@@ -77,7 +82,8 @@ def ask(name: str, arguments: list[str], description: str, solvent: str, unit: s
         say_how_to_resume(name, arguments, root, stop)
         return stop.status
     print(json.dumps(rows, indent=2, allow_nan=False) if given.json else summary(own.quantity(rows), rows))
-    print(f"\nResults are in {root}: results.csv and report.html.", file=sys.stderr if given.json else sys.stdout)
+    files = ", ".join(filter(None, ("results.csv", own.question.structures)))
+    print(f"\nResults are in {root}: {files} and report.html.", file=sys.stderr if given.json else sys.stdout)
     return 3 if any(row["verdict"] == "unreliable" for row in rows) else 0
 
 
@@ -86,7 +92,7 @@ def _launch(own: "Library", hydra: list[str], config_dir: Path | None) -> Callab
 
     size = max(PER_TASK, math.ceil(len(own.distinct) / MOST_TASKS))
     compounds: list[dict[str, Any]] = [asdict(each) | {"columns": {}} for each in own.distinct]
-    shared = {"question": asdict(own.question), "output": str(own.root.absolute())}
+    shared = {"question": own.question.name, "settings": asdict(own.question), "output": str(own.root.absolute())}
     tasks = [shared | {"compounds": compounds[first : first + size]} for first in range(0, len(compounds), size)]
     launch = launcher(hydra, config_dir, own.root.absolute(), _task)
     return partial(launch, tasks) if launch and tasks else None
@@ -94,11 +100,10 @@ def _launch(own: "Library", hydra: list[str], config_dir: Path | None) -> Callab
 
 def _task(job: dict[str, Any]) -> None:
     from feat.cli.launcher import saving_first
+    from feat.questions.ask import QUESTIONS
     from feat.questions.compounds import Compound
     from feat.questions.library import calculate
-    from feat.questions.transfer import Transfer
 
     with saving_first(job["output"]) as warning, stopping_on(warning), progress.shown() as report:
-        calculate(
-            Transfer(**job["question"]), [Compound(**each) for each in job["compounds"]], Path(job["output"]), report
-        )
+        question = QUESTIONS[job["question"]](**job["settings"])
+        calculate(question, [Compound(**each) for each in job["compounds"]], Path(job["output"]), report)

@@ -36,11 +36,11 @@ class Histogram:
     error: Array
 
 
-def _ratio(totals: Array, weights: Array) -> tuple[Array, Array]:
+def ratio(totals: Array, weights: Array) -> tuple[Array, Array]:
     """Σ totals / Σ weights over chains, the first axis, and its standard error."""
-    ratio = totals.sum(axis=0) / weights.sum()
-    residuals = (totals - np.multiply.outer(weights, ratio)) / weights.sum()
-    return ratio, np.sqrt((residuals**2).sum(axis=0) * len(weights) / (len(weights) - 1))
+    mean = totals.sum(axis=0) / weights.sum()
+    residuals = (totals - np.multiply.outer(weights, mean)) / weights.sum()
+    return mean, np.sqrt((residuals**2).sum(axis=0) * len(weights) / (len(weights) - 1))
 
 
 def average(values: Array, log_weights: Array, at_best: Verdict = "reliable") -> Average:
@@ -50,7 +50,7 @@ def average(values: Array, log_weights: Array, at_best: Verdict = "reliable") ->
     verdict = worst([at_best, policy.EFFECTIVE_WORKS.grade(effective), policy.EFFECTIVE_CHAINS.grade(chains)])
     if verdict == "unreliable":
         return Average(None, None, verdict, effective)
-    value, error = _ratio((weights * values).sum(axis=0), weights.sum(axis=0))
+    value, error = ratio((weights * values).sum(axis=0), weights.sum(axis=0))
     return Average(float(value), float(error), verdict, effective)
 
 
@@ -58,7 +58,7 @@ def _shares(index: np.ndarray, log_weights: Array, bins: int) -> tuple[Array, Ar
     """Each bin's share of the weight, and its error."""
     weights, chains = np.exp(log_weights - log_weights.max()), index.shape[1]
     totals = np.bincount((index + bins * np.arange(chains)).ravel(), weights.ravel(), bins * chains)
-    return _ratio(totals.reshape(chains, bins).astype(np.float64), weights.sum(axis=0))
+    return ratio(totals.reshape(chains, bins).astype(np.float64), weights.sum(axis=0))
 
 
 def histogram(values: Array, log_weights: Array, edges: Array) -> Histogram:

@@ -46,6 +46,7 @@ SAMPLES_PER_CHAIN = Threshold(3, 10)  # one over the share of a torsion's varian
 CROSSINGS = Threshold(1, 8)  # of a solvent's ladder by its replicas, from end to end
 WINDOW_OVERLAP = Threshold(0.02, 0.1)  # of its poorest neighbours
 SETTLED_CONFORMERS = Threshold(1 / 4, 1 / 1.5)  # one over the errors by which unsettled conformers may shift Δf
+CENSUS_DEPTH = Threshold(1, 2)  # kT above the lowest conformer, up to which any other would have been seen
 METHOD_AGREEMENT = Threshold(1 / 5, 1 / 3)  # one over the errors by which two methods differ
 THIN_OVERLAP = 0.05  # below which chains that have not converged leave no estimate
 AGREEMENT = 4.0  # errors by which a cross-check may differ from BAR
@@ -231,6 +232,24 @@ def unsettled_conformer_reasons(shift: float, error: float, torsion: str) -> lis
         f"{shift:.1f} kT. Raise max_minutes, or give each conformer a state with a region."
     )
     return [Reason(verdict, text)]
+
+
+def lowest_conformer_reasons(chains: float, depth: float) -> list[Reason]:
+    """`chains` in effect share its frames, and any conformer within `depth` kT of it would have been seen."""
+    if (verdict := worst([EFFECTIVE_CHAINS.grade(chains), CENSUS_DEPTH.grade(depth)])) == "reliable":
+        return []
+    text = "Even the lowest conformer was seen too seldom. Raise max_minutes; a floppy molecule may have too many."
+    return [Reason(verdict, text)]
+
+
+def rare_conformer_reasons(chains: float) -> list[Reason]:
+    text = "Few chains have seen this conformer, so its error is only rough. A smaller error sees it more often."
+    return [Reason("marginal", text)] * (chains < EFFECTIVE_CHAINS.floor)
+
+
+def shallow_census_reason(kcal: float) -> Reason:
+    text = f"Conformers more than {max(kcal, 0):.1f} kcal/mol above the lowest may be missing. Raise max_minutes."
+    return Reason("marginal", text)
 
 
 def small_box_reason(edge: float) -> Reason:

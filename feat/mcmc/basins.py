@@ -14,6 +14,7 @@ from torch import Tensor
 
 from feat.core.batches import draw, in_batches, spread
 from feat.core.budget import check_cutoff
+from feat.core.descent import minimised
 
 REACH = 100.0  # standard deviations of the samples, along each ray
 _RADII = 192  # points on a ray, in steps of 3%
@@ -69,21 +70,7 @@ class _Whitened:
 
 
 def _minimised(energy: _Whitened, z: Tensor) -> tuple[Tensor, Tensor]:
-    """Steepest descent with Barzilai–Borwein steps. The first is short, so as to stay in a narrow basin."""
-    (u, pull), z = energy(z), z.clone()
-    rate, rows = 1e-3 / (pull.norm(dim=1) + 1e-30), u.isfinite().nonzero()[:, 0]
-    for _ in range(_ITERATIONS):
-        if not len(rows):
-            break
-        step = rate[rows, None] * pull[rows]
-        new_u, new_pull = energy(z[rows] + step)
-        curvature, lower = (step * (pull[rows] - new_pull)).sum(1), new_u <= u[rows] + 1e-3
-        secant = torch.where(curvature > 0, step.square().sum(1) / curvature, math.inf)
-        rate[rows] = torch.where(lower, secant.minimum(10 * rate[rows]), rate[rows] / 4)
-        z[rows[lower]] += step[lower]
-        u[rows[lower]], pull[rows[lower]] = new_u[lower], new_pull[lower]
-        rows = rows[(pull[rows].norm(dim=1) > 0.01) & (step.norm(dim=1) > 1e-9) & (z[rows].norm(dim=1) < 100 * REACH)]
-    return z, u
+    return minimised(energy, z, _ITERATIONS, 0.01, 100 * REACH)
 
 
 def _distinct(z: Tensor, u: Tensor) -> tuple[Tensor, Tensor]:

@@ -70,6 +70,10 @@ class ReplicaExchange:
 
         return Replayed(sweep, self.generator, self.potential.capturable)
 
+    def jump_first(self) -> None:
+        """Offer a sweep's jumps to the first replica alone."""
+        self.torsion_moves(self.replica(), self._ladder()[0].expand(self.chains, -1))
+
     def _ladder(self) -> Tensor:
         return self.weights * (self.scales[:, None] ** self._exponents).maximum(
             self.scales[:, None].clamp(max=HMC.hottest)

@@ -45,11 +45,13 @@ class Collection(Task):
         chunks[:] = [torch.cat(chunks)] if len(chunks) > 1 else chunks
         return chunks[0][: sum(self._lengths[name][:slices])]
 
+    def _keep_moments(self, side: int, frames: list[Tensor]) -> None:
+        angles = self._spaces[side].watched(torch.cat(frames))
+        self._keep(f"moments{side}", [torsion_moments(angles.view(len(frames), len(frames[0]), angles.shape[1]))])
+
     def _keep_frames(self, side: int, index: int, frames: list[Tensor]) -> None:
-        own, space = self.starts[side], self._spaces[side]
-        if own.movable:
-            angles = space.watched(torch.cat(frames))
-            self._keep(f"moments{side}", [torsion_moments(angles.view(len(frames), len(own.x), angles.shape[1]))])
+        if (own := self.starts[side]).movable:
+            self._keep_moments(side, frames)
         first = index * ITERATIONS_PER_SLICE
         stride = 1 << (first * len(own.x) // _FRAMES_PER_DOUBLING).bit_length()
         self._keep(f"frames{side}", [frame for k, frame in enumerate(frames, first) if k % stride == 0])

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from feat.core.stages import Stages
 from feat.core.threads import allocated_cores
 from feat.estimators import verdict as policy
 from feat.estimators.correlation import statistical_inefficiency
@@ -53,21 +54,28 @@ def box_model(sampler: MolecularSampler, solution: Solution) -> BoxModel:
     )
 
 
-def solvate(plan: LegPlan, solution: Solution) -> Outcome:
-    """The plan's one sampler has the solution's stand-in, and its two names are the stand-in's and the solution's."""
-    (sampler,), stages, own = plan.samplers, plan.stages, SOLVATION
-    assert isinstance(sampler, MolecularSampler)
-    model = box_model(sampler, solution)
+def dissolving(sampler: MolecularSampler, solution: Solution, stages: Stages) -> "SolventCollection":
+    """Ladders that have settled, from the solution's stand-in, which the sampler has, to the solution."""
+    model, device, own = box_model(sampler, solution), sampler.device, SOLVATION
     windows = own.windows * (1 + (model.solute.n > own.large))
-    ladders = own.most_ladders if plan.device.type == "cuda" else 16 * allocated_cores() // windows
+    ladders = own.most_ladders if device.type == "cuda" else 16 * allocated_cores() // windows
     begun = [count for count in range(1, own.most_ladders + 1) if stages.begun(f"{count}-ladders")]
     ladders = begun[0] if begun else min(max(ladders, 1), own.most_ladders)  # so that a run resumes on any machine
-    boxes = Boxes(model, ladders * windows, plan.device)
-    ladder = SolventLadder(boxes, windows, PATH, sampler.pilot.frames, torch.Generator(plan.device))
+    boxes = Boxes(model, ladders * windows, device)
+    ladder = SolventLadder(boxes, windows, PATH, sampler.pilot.frames, torch.Generator(device))
     stages.complete(f"{ladders}-ladders", "sampling (solvent)", Settling(ladder), share=1.0)
     ladder.use(ladder.schedule)
     chains = sampler.untrained_starts(stages, "conformers", ladder.generator).exchange
-    collection = SolventCollection(ladder, sampler, chains, solution)
+    return SolventCollection(ladder, sampler, chains, solution)
+
+
+def solvate(plan: LegPlan, solution: Solution) -> Outcome:
+    """The plan's one sampler has the solution's stand-in, and its two names are the stand-in's and the solution's."""
+    (sampler,), own = plan.samplers, SOLVATION
+    assert isinstance(sampler, MolecularSampler)
+    collection = dissolving(sampler, solution, plan.stages)
+    ladder = collection.ladder
+    model, windows = ladder.boxes.model, len(ladder.schedule)
     stopping = StoppingSettings(own.first * model.liquid.memory, own.growth, most_works=own.most_frames)
     outcome = collect(plan, "windows", collection, plan.names, stopping)
     volume, frames = collection.pure_volume, outcome.leg.forward.count
@@ -110,20 +118,20 @@ class SolventCollection(Collection):
         self, ladder: SolventLadder, sampler: MolecularSampler, chains: ReplicaExchange, solution: Solution
     ) -> None:
         super().__init__([], [], ladder.generator)
-        self._ladder, self._solution, self._space = ladder, solution, sampler.space(sampler.pilot.frames)
+        self.ladder, self._solution, self._space = ladder, solution, sampler.space(sampler.pilot.frames)
         least, most = SOLVATION.chain_sweeps
         self._chains, self._sweeps = chains, int(min(max(sampler.pilot.mixing / SOLVATION.mixed_after, least), most))
         self._start: np.ndarray | None = None
 
     def tensors(self) -> dict[str, Tensor]:
         chains = {f"chains.{name}": tensor for name, tensor in self._chains.tensors().items()}
-        return self._ladder.tensors() | chains | super().tensors()
+        return self.ladder.tensors() | chains | super().tensors()
 
     def work(self, index: int) -> None:
         for _ in range(self._sweeps):
             self._chains.sweep()
-        self._ladder.conformers = self._chains.replica().x
-        found = self._ladder.slice()
+        self.ladder.conformers = self._chains.replica().x
+        found = self.ladder.slice()
         angles = self._space.watched(found.solutes.flatten(0, 2)).unflatten(0, found.replicas.shape)
         kept = {"energies": found.energies, "replicas": found.replicas.short(), "inside": found.inside}
         kept |= {"angles": angles.half(), "volumes": found.volumes[:, :, [0, -1]], "frames": found.solutes[:, :, -1]}
@@ -140,11 +148,15 @@ class SolventCollection(Collection):
         rows = self._first(name, slices)
         return rows[int(SOLVATION.warm_up * len(rows)) :].numpy()
 
+    def last_window(self, slices: int) -> tuple[Tensor, np.ndarray]:
+        """The dissolved solute's frames (sweeps, ladders, atoms, 3), and the replica that held each."""
+        return self._first("frames", slices), self._first("replicas", slices)[:, :, -1].numpy()
+
     def works(self, slices: int) -> dict[str, np.ndarray]:
         return {name: self._counted(name, slices) for name in ("energies", "replicas", "inside")}
 
     def leg(self, slices: int, start: str, end: str) -> Leg:
-        model, replicas = self._ladder.boxes.model, Replicas(**self.works(slices))
+        model, replicas = self.ladder.boxes.model, Replicas(**self.works(slices))
         self.analysis = found = replicas.analyse(self._start)
         self._start, self.crossings = found.f, replicas.crossings()
         volumes = self._counted("volumes", slices).astype(float).swapaxes(0, 1).reshape(-1, 2)

@@ -1,9 +1,11 @@
 """A molecule as a chemist draws it, with bond orders and formal charges. RDKit is optional until it is called."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+import numpy as np
 import openmm
 
 from feat.errors import InputError
@@ -60,7 +62,7 @@ def skeleton_of(mol: "Chem.Mol") -> "Chem.Mol":
 
 
 def lewis_structure(molecule: Molecule) -> "Chem.Mol":
-    """With the molecule's atoms in their order, and its structure.
+    """With the molecule's atoms in their order, each with its `name`, and its structure.
 
     Bond orders are those of the SMILES that it was made from, or else follow from its hydrogens and net charge.
     """
@@ -76,7 +78,22 @@ def lewis_structure(molecule: Molecule) -> "Chem.Mol":
         mol.RemoveAllConformers()
         mol.AddConformer(conformer)
         Chem.AssignStereochemistryFrom3D(mol)
+    for atom, named in zip(mol.GetAtoms(), molecule.topology.atoms(), strict=True):
+        atom.SetProp("name", named.name)
     return mol
+
+
+def sdf_records(mol: "Chem.Mol", structures: np.ndarray) -> Iterator[str]:
+    """The molecule at each of these positions in nm, laid over the first."""
+    from rdkit import Chem
+    from rdkit.Chem import rdMolAlign
+
+    mol = Chem.Mol(mol, quickCopy=True)
+    for x in structures:
+        (conformer := Chem.Conformer(len(x))).SetPositions(10 * x.astype(float))
+        mol.AddConformer(conformer, assignId=True)
+    rdMolAlign.AlignMolConformers(mol, [atom.GetIdx() for atom in mol.GetAtoms() if atom.GetAtomicNum() > 1])
+    return (f"{Chem.MolToMolBlock(mol, confId=k)}$$$$\n" for k in range(len(structures)))
 
 
 def known_structure(molecule: Molecule) -> "Chem.Mol | None":

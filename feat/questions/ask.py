@@ -9,11 +9,14 @@ from typing import Any
 from feat.core.stages import Progress
 from feat.errors import InputError
 from feat.questions.compounds import FILE_KEYS, read_compounds
+from feat.questions.conformers import Conformers
 from feat.questions.library import Library
-from feat.questions.transfer import Transfer
+from feat.questions.strain import Strain
+from feat.questions.transfer import LogP, Solvation
 from feat.report.notebook import default_progress
 from feat.tables import Table
 
+QUESTIONS = {each.name: each for each in (Solvation, LogP, Conformers, Strain)}
 Molecules = str | Path | Sequence[str]
 
 
@@ -56,14 +59,49 @@ def logp(
     return _asked("logp", molecules, output, progress, solvent=solvent, error=error, **settings)
 
 
+def conformers(
+    molecules: Molecules,
+    solvent: str = "obc2",
+    *,
+    error: float = 0.1,
+    output: str | Path | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Table:
+    """A row for each conformer within 3 kcal/mol of a molecule's lowest, with `dg_kcal_mol` and `population`.
+
+    `error` is the target for the RMS error of those within 2 kcal/mol, and `output` also gets `conformers.sdf`. The
+    rest is as in `solvation`.
+    """
+    return _asked("conformers", molecules, output, progress, solvent=solvent, error=error, **settings)
+
+
+def strain(
+    poses: str | Path,
+    solvent: str = "obc2",
+    *,
+    error: float = 0.1,
+    output: str | Path | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Table:
+    """A row for each pose of a 3D SDF or MOL2 file, with the free energy that it costs in solution as `dg_kcal_mol`.
+
+    That is −RT ln of the share of free molecules whose heavy-atom torsions are all within 30° of the pose's. The rest
+    is as in `solvation`.
+    """
+    return _asked("strain", poses, output, progress, solvent=solvent, error=error, **settings)
+
+
 def library(question: str, molecules: Molecules, root: Path, **settings: Any) -> Library:
     files = {key: value for key in FILE_KEYS if (value := settings.pop(key, None))}
-    if unknown := settings.keys() - (known := [field.name for field in fields(Transfer)[1:]]):
+    if unknown := settings.keys() - (known := [field.name for field in fields(QUESTIONS[question])]):
         raise InputError(f"Unknown setting {min(unknown)!r}. There are {', '.join([*known, *FILE_KEYS])}.")
-    transfer, compounds = Transfer(question, **settings), read_compounds(molecules, files)
+    asked = QUESTIONS[question](**settings)
+    compounds = read_compounds(molecules, files, asked.posed)
     if "charges" in settings and compounds[0].files:
         raise InputError("A topology has charges of its own. Leave `charges` out, or give SMILES.")
-    return Library(transfer, compounds, root)
+    return Library(asked, compounds, root)
 
 
 def _asked(question: str, molecules: Molecules, output: Any, progress: Progress | None, **settings: Any) -> Table:

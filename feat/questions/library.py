@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import cached_property, partial
+from itertools import cycle, groupby
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -14,13 +15,13 @@ from typing import Any
 from feat.core.stages import Progress
 from feat.core.threads import allocated_cores
 from feat.errors import InputError, lacks_memory
+from feat.questions.base import MAY_CHANGE, Answer, Question
 from feat.questions.compounds import Compound
-from feat.questions.transfer import MAY_CHANGE, Transfer
 from feat.report import library as report
 from feat.report.structures import picture_of_smiles
 from feat.runs.folder import FORMAT, locked, read_json, write_json
 from feat.runs.workers import can_fork, side_by_side
-from feat.storage import write_atomic, write_csv
+from feat.storage import atomic, write_atomic, write_csv
 from feat.tables import Table
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ _SAVE_EVERY = 60.0  # seconds between two saves of an unfinished table
 _DONE = "done"
 
 
-def calculate(question: Transfer, compounds: Sequence[Compound], root: Path, progress: Progress) -> None:
+def calculate(question: Question, compounds: Sequence[Compound], root: Path, progress: Progress) -> None:
     """Leave an answer in each compound's folder. A molecule that fails does so alone.
 
     Side by side, molecules keep the cores busier than the parts of one job do.
@@ -51,7 +52,7 @@ def calculate(question: Transfer, compounds: Sequence[Compound], root: Path, pro
             if not isinstance(error, InputError):
                 log.exception("%s failed.", compound.name)
             cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            _keep({"reasons": [cause]}, root / compound.folder)
+            _keep(Answer([{"reasons": [cause]}]), root / compound.folder)
         tell(compound.folder, _DONE, 1.0)
 
     if workers > 1:
@@ -61,12 +62,12 @@ def calculate(question: Transfer, compounds: Sequence[Compound], root: Path, pro
             one(compound, progress)
 
 
-def _keep(answer: dict[str, Any], folder: Path) -> None:
-    write_json(folder / ANSWER, {"format": FORMAT, "answer": answer})
+def _keep(answer: Answer, folder: Path) -> None:
+    write_json(folder / ANSWER, {"format": FORMAT} | asdict(answer))
 
 
 class Library:
-    def __init__(self, question: Transfer, compounds: list[Compound], root: Path) -> None:
+    def __init__(self, question: Question, compounds: list[Compound], root: Path) -> None:
         if len(compounds) == 1 and compounds[0].problem:
             raise InputError(compounds[0].problem)
         self.question, self.compounds, self.root = question, compounds, root
@@ -92,8 +93,9 @@ class Library:
     def _held(self) -> Iterator[None]:
         """Own the folder, unless that would lose answers to another question or for other molecules."""
         job = {key: value for key, value in asdict(self.question).items() if key not in MAY_CHANGE}
-        job |= {"files": self.compounds[0].files}
+        job |= {"question": self.question.name, "files": self.compounds[0].files}
         folders, other = [compound.folder for compound in self.distinct], "Give a new output folder."
+        ours = RESULTS, PAGE, self.question.structures, "molecule", "molecules"
         with locked(self.root):
             if (self.root / RECORD).exists():
                 stored = read_json(self.root / RECORD)
@@ -104,7 +106,7 @@ class Library:
                     raise InputError(f"{self.root} holds another job, whose {changed[0]} was {before!r}. {other}")
                 if lost := {*answered} - {*folders}:
                     raise InputError(f"{self.root} holds {len(lost)} molecules that this list lacks. {other}")
-            elif taken := [name for name in (RESULTS, PAGE, "molecule", "molecules") if (self.root / name).exists()]:
+            elif taken := [name for name in ours if name and (self.root / name).exists()]:
                 raise InputError(f"{self.root} already has a {taken[0]} that is not from this job. {other}")
             write_json(self.root / RECORD, {"format": FORMAT, "job": job, "folders": folders})
             yield
@@ -132,7 +134,7 @@ class Library:
     @cached_property
     def _columns(self) -> dict[str, str]:
         """The user's own, by their names in the table."""
-        ours, names = self._row(Compound("", None, problem="?")), dict[str, str]()
+        ours, names = self._blank(Compound("", None)), dict[str, str]()
         given = dict.fromkeys(column for compound in self.compounds for column in compound.columns)
         for column in given:
             name = column
@@ -141,18 +143,22 @@ class Library:
             names[name] = column
         return names
 
-    def _row(self, compound: Compound) -> dict[str, Any]:
+    def _blank(self, compound: Compound) -> dict[str, Any]:
         row: dict[str, Any] = {"name": compound.name, "smiles": compound.smiles, **dict.fromkeys(self.question.keys)}
-        row |= {
-            "verdict": "unreliable",
-            "reasons": [compound.problem or "It has not been calculated yet."],
-            "notes": [],
-        }
-        row |= dict.fromkeys(("force_field", "model_error", "folder"))
+        row |= {"verdict": "unreliable", "reasons": [compound.problem or "It has not been calculated yet."]}
+        return row | {"notes": []} | dict.fromkeys(("force_field", "model_error", "folder"))
+
+    def _answer(self, compound: Compound) -> Answer:
+        """With whole rows, which end in the user's own columns."""
+        blank, answer = self._blank(compound), Answer([{}])
         if not compound.problem and (path := self.root / compound.folder / ANSWER).exists():
-            row |= read_json(path)["answer"]
-            row["folder"] = compound.folder if path.with_name(PAGE).exists() else None
-        return row | {"notes": compound.notes + row["notes"]}
+            stored = read_json(path)
+            answer = Answer(stored["rows"], stored["pictures"])
+            blank["folder"] = compound.folder if path.with_name(PAGE).exists() else None
+        columns = {name: compound.columns.get(column) for name, column in self._columns.items()}
+        rows = [blank | row | columns for row in answer.rows]
+        rows[0]["notes"] = compound.notes + rows[0]["notes"]
+        return Answer(rows, answer.pictures)
 
     def quantity(self, rows: Table) -> report.Quantity:
         return self.question.quantity(next((row["force_field"] for row in rows if row["force_field"]), None))
@@ -164,9 +170,26 @@ class Library:
         }
 
     def _write(self) -> Table:
-        own = ({name: each.columns.get(column) for name, column in self._columns.items()} for each in self.compounds)
-        rows = Table(self._row(compound) | columns for compound, columns in zip(self.compounds, own, strict=True))
+        rows, pictures, drawn = Table(), list[str](), 0
+        for compound in self.compounds:
+            answer = self._answer(compound)
+            own = (answer.pictures or [self._pictures.get(str(compound.smiles), "")]) * (drawn < report.MAX_PICTURES)
+            rows += answer.rows
+            pictures += own + [""] * (len(answer.rows) - len(own))
+            drawn += len(own)
         cells = ([" ".join(value) if isinstance(value, list) else value for value in row.values()] for row in rows)
         write_csv(self.root / RESULTS, [rows[0], *cells])
-        write_atomic(self.root / PAGE, report.page(self.quantity(rows), rows, list(self._columns), self._pictures))
+        write_atomic(self.root / PAGE, report.page(self.quantity(rows), rows, list(self._columns), pictures))
+        if name := self.question.structures:
+            with atomic(self.root / name) as path, path.open("w", encoding="utf-8", errors="replace") as file:
+                file.writelines(self._records(name, rows))
         return rows
+
+    def _records(self, name: str, rows: Table) -> Iterator[str]:
+        """The structure of each row that has an answer, with that row's name and values."""
+        keys = self.question.keys
+        for folder, own in groupby(rows, lambda row: row[keys[0]] is not None and row["folder"]):
+            records = (self.root / folder / name).read_text().split("$$$$\n")[:-1] if folder else []
+            for row, record in zip(own, cycle(records)):  # a molecule may be listed twice running
+                tags = "".join(f">  <{key}>\n{row[key]}\n\n" for key in (*keys, "verdict") if row[key] != "")
+                yield f"{' '.join(row['name'].split()).lstrip('$')}{record[record.index(chr(10)) :]}{tags}$$$$\n"

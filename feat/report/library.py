@@ -1,7 +1,7 @@
 """The answers for a list of molecules: as text for a terminal, and as one page whose table sorts."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from feat.report.wording import plus_minus
 from feat.tables import aligned, tag
 
 MAX_PICTURES = 1000
+_PRINTED = 20  # conformers of one molecule
 Row = Mapping[str, Any]
 
 _SORTING = """
@@ -35,27 +36,37 @@ class Quantity(NamedTuple):
     value: str  # this and the next are keys of its rows
     error: str
     remarks: Sequence[str]
+    details: Mapping[str, Callable[[Row], str]] = {}  # further cells of a row that has an answer, by their heading
 
 
 def summary(quantity: Quantity, rows: Sequence[Row]) -> str:
-    table = [["name", quantity.heading, "verdict", "smiles"]]
-    table += [[_line(row["name"]), _answer(quantity, row), row["verdict"], _line(row["smiles"] or "")] for row in rows]
-    said = [wrapped(f"{_line(row['name'])}: {text}", "  - ") for row in rows for text in row["reasons"] + row["notes"]]
+    printed = [row for row in rows if (row.get("conformer") or 0) <= _PRINTED]
+    table = [["name", quantity.heading, *quantity.details, "verdict", "smiles"]]
+    for row in printed:
+        name, smiles = (_line(row[key] or "") * _leads(row) for key in ("name", "smiles"))
+        table.append([name, _answer(quantity, row), *_details(quantity, row), row["verdict"], smiles])
+    texts = (f"{_line(row['name'])}: {text}" for row in printed for text in row["reasons"] + row["notes"])
+    said = [wrapped(text, "  - ") for text in dict.fromkeys(texts)]
+    said += [f"  - {len(rows) - len(printed):,} higher conformers are in results.csv."] * (len(printed) < len(rows))
     parts = [quantity.title, aligned(table), "\n".join(said), "\n".join(wrapped(text, "") for text in quantity.remarks)]
     return "\n\n".join(filter(None, parts))
 
 
-def page(quantity: Quantity, rows: Sequence[Row], columns: Sequence[str], pictures: Mapping[str, str]) -> str:
-    """`columns` are the user's own, and `pictures` go by SMILES. A row's `folder`, if any, holds its own report."""
-    heads = ["structure", "name", quantity.heading, "verdict", *columns, "remarks"]
+def page(quantity: Quantity, rows: Sequence[Row], columns: Sequence[str], pictures: Sequence[str]) -> str:
+    """`columns` are the user's own, and `pictures` has one for each row. A row's `folder` has its own report."""
+    heads = ["structure", "name", quantity.heading, *quantity.details, "verdict", *columns, "remarks"]
     lines = [f"<thead><tr>{''.join(tag('th', head) for head in heads)}</tr></thead><tbody>"]
-    for row in rows:
+    for row, picture in zip(rows, pictures, strict=True):
         name, smiles, value = escape(row["name"]), row["smiles"] or "", row[quantity.value]
         name = f'<a href="{escape(row["folder"])}/report.html">{name}</a>' if row["folder"] else name
         cells = [
-            f'<td data-key="{escape(smiles)}">{pictures.get(smiles, "")}{tag("div", smiles, "note")}</td>',
+            f'<td data-key="{escape(smiles)}">{picture}{tag("div", smiles * _leads(row), "note")}</td>',
             f"<td>{name}</td>",
             f'<td class="value" data-key="{"" if value is None else value}">{_answer(quantity, row)}</td>',
+            *(
+                f'<td data-key="{escape(cell.partition(" ")[0])}">{escape(cell)}</td>'
+                for cell in _details(quantity, row)
+            ),
             f"<td>{tag('span', row['verdict'], 'verdict')}</td>",
             *(tag("td", row[column] or "") for column in columns),
             tag("td", " ".join(row["reasons"] + row["notes"]), "note"),
@@ -68,7 +79,18 @@ def page(quantity: Quantity, rows: Sequence[Row], columns: Sequence[str], pictur
 
 
 def _answer(quantity: Quantity, row: Row) -> str:
-    return plus_minus(row[quantity.value], row[quantity.error], most_decimals=2 + ((row[quantity.error] or 0) < 0.02))
+    return plus_minus(
+        row[quantity.value], row[quantity.error], most_decimals=2 + (0 < (row[quantity.error] or 0) < 0.01)
+    )
+
+
+def _details(quantity: Quantity, row: Row) -> list[str]:
+    return ["" if row[quantity.value] is None else cell(row) for cell in quantity.details.values()]
+
+
+def _leads(row: Row) -> bool:
+    """Whether it is its molecule's first."""
+    return row.get("conformer") in (None, 1)
 
 
 def _line(text: str) -> str:

@@ -54,8 +54,7 @@ def render(
 ) -> str:
     """The page as HTML. `pictures` are SVG, by caption. `training` holds each leg's losses, and `torsions` each
     state's angles in degrees by label."""
-    shown = (f"<figure>{svg}{tag('figcaption', caption)}</figure>" for caption, svg in (pictures or {}).items())
-    body = [tag("h1", title), f'<div class="figures">{"".join(shown)}</div>', _answer(result)]
+    body = [tag("h1", title), picture_row(pictures or {}), _answer(result)]
     tables = [wording.settings_table(settings)] if settings else []
     if result.states and (len(result.states) > 2 or any(state.f is not None for state in result.states.values())):
         tables.append(wording.state_table(result))
@@ -110,12 +109,21 @@ def document(title: str, body: Iterable[str], script: str = "") -> str:
 def _answer(result: Result) -> str:
     label, values = wording.quantity(result), wording.values(result)
     headline = f"{label} = {values[0]}" if values else f"{label}: no trustworthy estimate"
+    return header(result, headline, [" = ".join(values[1:]), " ".join(wording.meaning(result))])
+
+
+def header(result: Result, headline: str, texts: Iterable[str]) -> str:
     parts = [f'<div class="answer">{escape(headline)} {tag("span", result.verdict, "verdict")}</div>']
-    parts += [tag("p", text) for text in (" = ".join(values[1:]), " ".join(wording.meaning(result))) if text]
+    parts += [tag("p", text) for text in texts if text]
     if result.reasons:
         parts.append(f"<ul>{''.join(tag('li', reason) for reason in result.reasons)}</ul>")
     parts += [tag("p", note, "note") for note in result.notes]
     return f'<header class="{escape(result.verdict)}">{"".join(parts)}</header>'
+
+
+def picture_row(pictures: Mapping[str, str]) -> str:
+    shown = (f"<figure>{svg}{tag('figcaption', caption)}</figure>" for caption, svg in pictures.items())
+    return f'<div class="figures">{"".join(shown)}</div>'
 
 
 def figure_row(drawn: Iterable[Figure | None]) -> str:

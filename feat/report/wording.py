@@ -23,7 +23,9 @@ def plus_minus(value: float | None, error: float | None, scale: float = 1.0, mos
     """A value to the place of its error's second significant digit, and to no fewer than two decimals."""
     if value is None or error is None:
         return "no estimate"
-    decimals = min(max(1 - math.floor(math.log10(error * scale)), 2), most_decimals) if error > 0 else 3
+    decimals = (
+        min(max(1 - math.floor(math.log10(error * scale)), 2), most_decimals) if error > 0 else min(3, most_decimals)
+    )
     return f"{value * scale:z.{decimals}f} ± {error * scale:.{decimals}f}"
 
 

@@ -13,12 +13,12 @@ from feat.coordinates.symmetry import Particles
 from feat.estimators.result import Result
 from feat.methods.base import Outcome
 from feat.molecules import graph
-from feat.molecules.chemistry import known_structure, smiles_of
+from feat.molecules.chemistry import known_structure
 from feat.molecules.geometry import dihedrals
 from feat.molecules.torsions import named_torsions
 from feat.molecules.trajectory import write_frames
 from feat.report.page import render
-from feat.report.structures import picture
+from feat.report.structures import portrait
 from feat.runs.folder import file_stem
 from feat.states.state import State
 from feat.storage import atomic, write_atomic
@@ -44,11 +44,10 @@ def _pictures(states: Iterable[State]) -> dict[str, str]:
     """Of each different molecule whose bond orders are known, by its SMILES and force field."""
     molecules = (state.molecule for state in states if state.is_molecule)
     distinct = {(own.positions.tobytes(), own.force_field): own for own in molecules}
-    pictures = {}
+    pictures: dict[str, str] = {}
     for molecule in islice(distinct.values(), _PICTURES):
         if mol := known_structure(molecule):
-            caption = ", ".join(filter(None, (smiles_of(mol), molecule.force_field)))
-            pictures[caption] = picture(mol, [atom.name for atom in molecule.topology.atoms()])
+            pictures |= portrait(mol, molecule.force_field)
     return pictures
 
 

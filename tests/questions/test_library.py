@@ -10,7 +10,7 @@ import pytest
 import feat
 from feat.cli.main import main
 from feat.errors import InputError
-from feat.questions import accuracy, library, transfer
+from feat.questions import accuracy, base, library, transfer
 from feat.questions.compounds import Compound
 from tests import examples
 from tests.programs import needs_amber
@@ -30,7 +30,7 @@ def stored(monkeypatch):
         return dict(zip(("topology", "coordinates"), examples.files(KNOWN[compound.smiles]), strict=True))
 
     monkeypatch.setattr(Compound, "files_in", files_in)
-    monkeypatch.setattr(transfer, "search_path", lambda: "")
+    monkeypatch.setattr(base, "search_path", lambda: "")
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import os
 import shlex
 import shutil
 import subprocess
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -85,8 +86,9 @@ def with_sybyl_types(mol2: str) -> str:
         return run(Path(scratch), command, "sybyl.mol2").read_text()
 
 
+@lru_cache(maxsize=16)  # the poses of a ligand share these
 def types_and_charges(
-    mol_block: str, charge: int, bonds: list[Pair], model: ChargeModel
+    mol_block: str, charge: int, bonds: tuple[Pair, ...], model: ChargeModel
 ) -> tuple[list[str], np.ndarray]:
     """Each atom's GAFF2 type and charge, for a molecule in MOL format with this net charge and these bonds."""
     with TemporaryDirectory() as scratch:
@@ -127,7 +129,7 @@ def _antechamber(folder: Path, mol_block: str, options: list[str]) -> str:
     return run(folder, [*shlex.split(command), *options], "typed.mol2").read_text()
 
 
-def _reacted(folder: Path, bonds: list[Pair]) -> bool:
+def _reacted(folder: Path, bonds: tuple[Pair, ...]) -> bool:
     """Whether sqm's geometry optimisation broke a bond."""
     before = np.array([row[2:5] for row in _atom_rows((folder / "typed.mol2").read_text())[1]], dtype=float)
     lines = [line for line in (folder / "sqm.pdb").read_text().splitlines() if line.startswith(("ATOM", "HETATM"))]

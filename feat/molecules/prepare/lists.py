@@ -18,6 +18,7 @@ from feat.molecules.prepare.structure import SDF_SUFFIXES, parse_mol2, parse_sdf
 
 MAX_COMPOUNDS, MAX_MEGABYTES = 100_000, 500
 _TABLES, _LINES = (".csv", ".tsv"), (".smi", ".smiles", ".ism", ".txt")
+STRUCTURES = (*SDF_SUFFIXES, ".mol2")
 _TITLE_LINES = 20  # that may come before a table's heading
 _SMILES = re.compile(r"(?i)#?\s*((canonical|isomeric)[ _]?)?smiles")
 _NAMES = ("name", "compound name", "molecule name", "compound", "molecule", "title", "id")  # the first that is there
@@ -36,7 +37,7 @@ class Listed:
 def read_list(source: str) -> list[Listed]:
     """The compounds of a file, or the one of a SMILES string."""
     suffix = Path(source).suffix.lower()
-    if suffix not in (*_TABLES, *_LINES, *SDF_SUFFIXES, ".mol2"):
+    if suffix not in (*_TABLES, *_LINES, *STRUCTURES):
         if re.fullmatch(r"\.(xlsx?|ods|gz|zip)", suffix):
             raise InputError(f"{source} is not plain text. Save or unpack it as a .csv, .smi, .sdf or .mol2 file.")
         return [_of_smiles(source, "")]

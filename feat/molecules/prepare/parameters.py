@@ -16,7 +16,7 @@ from feat.molecules.files.amber import with_origin
 from feat.molecules.files.pdb import format_pdb
 from feat.molecules.prepare import ambertools
 from feat.molecules.prepare.canonical import canonical
-from feat.molecules.prepare.structure import from_smiles
+from feat.molecules.prepare.structure import from_smiles, parse_sdf
 
 
 class Files(NamedTuple):
@@ -32,7 +32,7 @@ def parameters(mol: Chem.Mol, source: str, charges: str) -> Files:
     mol.SetProp("_Name", "MOL")
     standard, model = canonical(mol, source), ambertools.charge_model(charges)
     types, values = ambertools.types_and_charges(
-        Chem.MolToMolBlock(standard.mol), Chem.GetFormalCharge(mol), bonds_of(standard.mol), model
+        Chem.MolToMolBlock(standard.mol), Chem.GetFormalCharge(mol), tuple(bonds_of(standard.mol)), model
     )
     types, values = [types[k] for k in standard.places], values[standard.places]
     averaged = [float(values[np.equal(standard.classes, own)].mean()) for own in standard.classes]
@@ -58,3 +58,7 @@ def parameters(mol: Chem.Mol, source: str, charges: str) -> Files:
 def of_smiles(smiles: str, charges: str, either_hand: bool = False) -> Files:
     """With `either_hand`, a racemate is taken as one of its enantiomers."""
     return parameters(from_smiles(smiles, either_hand), smiles, charges)
+
+
+def of_pose(mol_block: str, source: str, charges: str) -> Files:
+    return parameters(parse_sdf(mol_block, source), source, charges)

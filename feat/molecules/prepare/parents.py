@@ -6,6 +6,7 @@ from rdkit import Chem, rdBase
 from rdkit.Chem import SaltRemover
 from rdkit.Chem.MolStandardize import rdMolStandardize
 
+from feat.errors import InputError
 from feat.molecules.chemistry import smiles_of
 from feat.molecules.prepare.structure import check, posed
 
@@ -27,6 +28,16 @@ def parent(given: Chem.Mol, source: str) -> tuple[str, list[str]]:
                 notes.append(f"It was given as the salt or solvate {smiles_of(whole)}, and taken as {smiles_of(mol)}.")
         check(mol, source)
         return smiles_of(mol), notes
+
+
+def pose_of(given: Chem.Mol, source: str) -> str:
+    """In MOL format with all hydrogens, and with nothing but the structure. A pose is never changed."""
+    with rdBase.BlockLogs():
+        check(given, source)
+        if (mol := posed(given)) is None:
+            raise InputError(f"{source} is a flat drawing. Give a pose with 3D coordinates.")
+        mol.SetProp("_Name", "")
+        return str(Chem.MolToMolBlock(mol))
 
 
 def _neutral(mol: Chem.Mol) -> Chem.Mol:

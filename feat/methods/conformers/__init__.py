@@ -1,0 +1,1 @@
+"""A molecule's conformers and their populations, by counting equilibrium frames."""

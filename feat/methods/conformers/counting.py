@@ -1,0 +1,119 @@
+"""Samples a molecule until its conformers are counted well enough."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from feat.constants import KJ_PER_KCAL
+from feat.core.budget import lift_cutoff
+from feat.core.stages import Stages
+from feat.estimators import verdict as policy
+from feat.estimators.populations import Populations
+from feat.mcmc.equilibrium.molecules import MolecularSampler
+from feat.mcmc.starts import ChainStarts, warm_up
+from feat.methods.collection import Collection
+from feat.methods.conformers.census import Census, Symmetries
+from feat.methods.solvation import SOLVATION, dissolving
+from feat.methods.stopping import PATHS
+from feat.states.solutions import Solution
+
+
+@dataclass(frozen=True)
+class CountingSettings:
+    window: float = 3.0 * KJ_PER_KCAL  # kJ/mol above the lowest conformer, which the list covers
+    main: float = 2.0 * KJ_PER_KCAL  # up to which the conformers' RMS error must reach the target
+    sweeps: int = 4  # of the whole ladder, in a slice
+    first: int = 12  # slices before the first analysis
+    growth: float = 1.25  # between analyses
+    coordinates: int = 20_000_000  # that are kept in each doubling of the run, which bounds the memory
+
+
+COUNTING = CountingSettings()
+Sampled = tuple[Tensor, np.ndarray, list[policy.Reason]]
+"""Frames, the chain of each, and any doubts about them."""
+
+
+class Counted(NamedTuple):
+    populations: Populations
+    structures: Tensor
+    error: float  # kT: the RMS error of the main conformers
+    reasons: list[policy.Reason]
+    census: Census
+
+
+class ConformerCollection(Collection):
+    """Frames of a ladder's first replica. That replica alone makes further jumps between sweeps, each of which gives
+    another conformer for a small part of a sweep's cost."""
+
+    def __init__(self, sampler: MolecularSampler, stages: Stages) -> None:
+        generator, chains = torch.Generator(sampler.device), sampler.sizes.free_chains
+        self._exchange = sampler.burnt_in(stages, "burn-in", sampler.settings(), chains, generator)
+        super().__init__([ChainStarts(self._exchange)], [sampler.space(self._exchange.replica().x)], generator)
+        self._jumps = 2 * self._exchange.replicas * bool(self._exchange.torsion_moves.count)
+
+    def work(self, index: int) -> None:
+        x, frames = self.starts[0].x, []
+        for _ in range(COUNTING.sweeps):
+            for move in [self._exchange.sweep, *[self._exchange.jump_first] * self._jumps]:
+                move()
+                frames.append(x - x.mean(1, keepdim=True))
+        self._keep_moments(0, frames)
+        first = index * len(frames)
+        stride = 1 << (first * x.numel() // COUNTING.coordinates).bit_length()
+        self._keep("frames0", [frame.half() for k, frame in enumerate(frames, first) if k % stride == 0])
+
+    def counted(self, slices: int) -> Sampled:
+        frames, doubts = self.frames(0, slices), policy.sampling_reasons(*self.disagreement(0, slices))
+        doubts += [policy.short_search_reason()] * self.starts[0].shortened
+        return frames.flatten(0, 1), np.tile(np.arange(frames.shape[1]), len(frames)), doubts
+
+
+def _in_solution(sampler: MolecularSampler, solution: Solution, stages: Stages) -> tuple[Collection, Callable, int]:
+    collection = dissolving(sampler.given(sampler.sample(stages, "level0-frames0", 0)), solution, stages)
+
+    def counted(slices: int) -> Sampled:
+        """Each replica counts as a chain, since it carries its conformer up and down the ladder."""
+        leg, (frames, replicas) = collection.leg(slices, "", ""), collection.last_window(slices)
+        kept = slice(warm_up(len(frames)), None)
+        doubts = [policy.Reason(leg.verdict, text) for text in leg.reasons]
+        return frames[kept].flatten(0, 1), replicas[kept].ravel(), doubts
+
+    return collection, counted, SOLVATION.first * solution.liquid.memory
+
+
+def count(
+    sampler: MolecularSampler, solution: Solution | None, symmetries: Symmetries, target: float, stages: Stages
+) -> Counted:
+    """The sampler has the state, or the stand-in of the `solution`. The `target` is in kT."""
+    kt = sampler.state.kt
+    if solution and len(symmetries.shape.torsions):
+        collection, counted, first = _in_solution(sampler, solution, stages)
+    else:
+        collection = own = ConformerCollection(sampler, stages)
+        counted, first = own.counted, COUNTING.first
+
+    def main_error(found: Populations) -> float:
+        return math.sqrt(np.mean(main**2)) if len(main := found.errors[found.f <= COUNTING.main / kt][1:]) else 0.0
+
+    def analyse(slices: int, late: bool) -> Counted | None:
+        lift_cutoff()
+        frames, chains, doubts = counted(slices)
+        census = Census(symmetries, frames, chains, COUNTING.window / kt)
+        # More frames cannot mend a search that was cut short.
+        sound = all(doubt == policy.short_search_reason() for doubt in doubts)
+
+        def enough(found: Populations) -> bool:
+            return late or (sound and main_error(found) <= target and found.depth >= COUNTING.window / kt)
+
+        if enough(census.rough):
+            found, structures = census.conformers(sampler.potential, kt)
+            if enough(found):
+                return Counted(found, structures, main_error(found), doubts, census)
+        return None
+
+    return stages.run_until("conformers" + PATHS, collection, first, COUNTING.growth, analyse)
