@@ -166,7 +166,7 @@ class SolventCollection(Collection):
             math.sqrt(growth.var() * statistical_inefficiency(growth) / len(growth)),
         )
         frames = self._counted("frames", slices).swapaxes(0, 1)[replicas.inside[:, :, -1].T]
-        self.dissolved = _in_blocks(torch.as_tensor(frames))
+        self.dissolved = in_blocks(torch.as_tensor(frames))
         overlap = found.least_overlap
         reasons = policy.solvent_ladder_reasons(self.crossings, overlap)
         if (angles := self._counted("angles", slices).astype(np.float32)).shape[-1]:
@@ -181,7 +181,7 @@ class SolventCollection(Collection):
         return Leg(start, end, {"mbar": estimate}, [reason.text for reason in reasons], counted, overlap=overlap)
 
 
-def _in_blocks(frames: Tensor) -> Tensor:
+def in_blocks(frames: Tensor) -> Tensor:
     """A series as (time, blocks, ...)."""
     length = len(frames) // SOLVATION.blocks
     return frames[len(frames) - length * SOLVATION.blocks :].unflatten(0, (SOLVATION.blocks, length)).transpose(0, 1)

@@ -72,7 +72,7 @@ class Question(ABC):
         """How its table is shown, without the remark on the model."""
 
     def quantity(self, force_field: str | None) -> Quantity:
-        model = f"{force_field or 'These parameters'} in {self.solvent} has not been measured against experiment here."
+        model = f"{force_field or 'This force field'} in {self.solvent} has not been measured against experiment here."
         if accuracy := MEASURED.get((self.name, self.solvent, force_field)):
             model = f"{force_field} is {accuracy.rmse:.1f} {self.unit} from experiment (RMSE) on {accuracy.basis}."
         own = self.wording()
@@ -103,7 +103,7 @@ class Question(ABC):
     def state(self, compound: Compound, folder: Path, solvent: str, **keys: Any) -> State:
         """Named after its solvent, unless the `keys` for `State.from_files` say otherwise."""
         usable_device(self.device, needs_kernel=True)  # before the charges, which take a while
-        keys = {"name": solvent, "temperature": self.temperature} | keys
+        keys = {"name": solvent, "temperature": self.temperature, **keys}
         keys |= {"box": self.box, "timestep": self.timestep} if solvent in LIQUIDS else {}
         return State.from_files(**compound.files_in(folder, self.charges), solvent=solvent, **keys)
 

@@ -23,7 +23,8 @@ class Conformers(Question):
 
     def answer(self, compound: Compound, folder: Path, progress: Progress) -> Answer:
         state = self.state(compound, folder, self.solvent)
-        job = ConformerJob(state=state, **self.limits | {"device": usable_device(self.device, needs_kernel=True)})
+        limits = self.limits
+        job = ConformerJob(state=state, device=usable_device(limits.pop("device"), needs_kernel=True), **limits)
         mol = job.mol  # whose bond orders must be known, and better before the run than after it
         result, arrays = run(job, folder, None, progress)
         shared, rows = self.row(compound, state.stand_in.molecule, result), []
@@ -53,4 +54,4 @@ class Conformers(Question):
             "population (%)": lambda row: plus_minus(row["population"], row["population_error"], 100, 2),
             "torsions (°)": lambda row: row["torsions"],
         }
-        return Quantity(f"Conformers in {self.where}", "ΔG (kcal/mol)", *self.keys[:2], [meaning], columns)
+        return Quantity(f"Conformers in {self.where}", "ΔG (kcal/mol)", self.keys, [meaning], columns)

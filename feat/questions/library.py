@@ -156,7 +156,7 @@ class Library:
             answer = Answer(stored["rows"], stored["pictures"])
             blank["folder"] = compound.folder if path.with_name(PAGE).exists() else None
         columns = {name: compound.columns.get(column) for name, column in self._columns.items()}
-        rows = [blank | row | columns for row in answer.rows]
+        rows: list[dict[str, Any]] = [blank | row | columns for row in answer.rows]
         rows[0]["notes"] = compound.notes + rows[0]["notes"]
         return Answer(rows, answer.pictures)
 

@@ -62,4 +62,4 @@ class Strain(Question):
             f"This is −RT ln of the share of free molecules whose heavy-atom torsions all lie within {HALF_WIDTH:g}° "
             "of the pose's. It includes the lost entropy, so a flexible molecule's best conformer has some too."
         )
-        return Quantity(f"Strain in {self.where}", "ΔG (kcal/mol)", *self.keys[:2], [meaning])
+        return Quantity(f"Strain in {self.where}", "ΔG (kcal/mol)", self.keys, [meaning])

@@ -21,7 +21,7 @@ class Solvation(Question):
 
     def wording(self) -> Quantity:
         meaning = "This is G(solution) − G(gas), at equal concentrations."
-        return Quantity(f"Solvation free energy in {self.where}", "ΔG (kcal/mol)", *self.keys[:2], [meaning])
+        return Quantity(f"Solvation free energy in {self.where}", "ΔG (kcal/mol)", self.keys, [meaning])
 
 
 class LogP(Solvation):
@@ -31,7 +31,7 @@ class LogP(Solvation):
 
     def wording(self) -> Quantity:
         meaning = f"This is log10([{self.solvent}] / [water]) for the neutral molecule, between the pure solvents."
-        return Quantity(f"log P between water and {self.where}", "log P", *self.keys[:2], [meaning])
+        return Quantity(f"log P between water and {self.where}", "log P", self.keys, [meaning])
 
     def check(self, compounds: list[Compound]) -> None:
         LIQUIDS[self.start].require_liquid(self.temperature)

@@ -33,8 +33,7 @@ class Quantity(NamedTuple):
 
     title: str
     heading: str
-    value: str  # this and the next are keys of its rows
-    error: str
+    keys: Sequence[str]  # of its rows: the answer's, and then its error's
     remarks: Sequence[str]
     details: Mapping[str, Callable[[Row], str]] = {}  # further cells of a row that has an answer, by their heading
 
@@ -57,7 +56,7 @@ def page(quantity: Quantity, rows: Sequence[Row], columns: Sequence[str], pictur
     heads = ["structure", "name", quantity.heading, *quantity.details, "verdict", *columns, "remarks"]
     lines = [f"<thead><tr>{''.join(tag('th', head) for head in heads)}</tr></thead><tbody>"]
     for row, picture in zip(rows, pictures, strict=True):
-        name, smiles, value = escape(row["name"]), row["smiles"] or "", row[quantity.value]
+        name, smiles, value = escape(row["name"]), row["smiles"] or "", row[quantity.keys[0]]
         name = f'<a href="{escape(row["folder"])}/report.html">{name}</a>' if row["folder"] else name
         cells = [
             f'<td data-key="{escape(smiles)}">{picture}{tag("div", smiles * _leads(row), "note")}</td>',
@@ -79,13 +78,12 @@ def page(quantity: Quantity, rows: Sequence[Row], columns: Sequence[str], pictur
 
 
 def _answer(quantity: Quantity, row: Row) -> str:
-    return plus_minus(
-        row[quantity.value], row[quantity.error], most_decimals=2 + (0 < (row[quantity.error] or 0) < 0.01)
-    )
+    value, error = (row[key] for key in quantity.keys[:2])
+    return plus_minus(value, error, most_decimals=2 + (0 < (error or 0) < 0.01))
 
 
 def _details(quantity: Quantity, row: Row) -> list[str]:
-    return ["" if row[quantity.value] is None else cell(row) for cell in quantity.details.values()]
+    return ["" if row[quantity.keys[0]] is None else cell(row) for cell in quantity.details.values()]
 
 
 def _leads(row: Row) -> bool:

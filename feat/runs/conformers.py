@@ -10,20 +10,24 @@ import numpy as np
 import safetensors.numpy
 
 from feat.constants import KJ_PER_KCAL
+from feat.core.batches import spread
 from feat.core.budget import OutOfTime
 from feat.core.stages import Progress
 from feat.core.task import derive_seed
 from feat.estimators import verdict as policy
 from feat.estimators.estimate import Estimate
-from feat.estimators.result import Result, out_of_time
+from feat.estimators.result import Result, StateResult, out_of_time
 from feat.mcmc.equilibrium.molecules import MolecularSampler
 from feat.methods.conformers.census import CENSUS, Symmetries
 from feat.methods.conformers.counting import COUNTING, Counted, count
+from feat.methods.solvation import in_blocks
 from feat.methods.stopping import PATHS
 from feat.molecules.chemistry import lewis_structure
 from feat.molecules.shape import angles
 from feat.molecules.torsions import atom_names
+from feat.molecules.trajectory import write_frames
 from feat.report.conformers import page
+from feat.runs.folder import file_stem
 from feat.runs.reuse import state_keys
 from feat.runs.runner import Attempt, Job
 from feat.runs.workers import side_by_side
@@ -35,9 +39,10 @@ if TYPE_CHECKING:
     from rdkit import Chem
 
 METHOD, ARRAYS = "counting", "samples/conformers.safetensors"
-_PLOTTED = 20_000  # frames
+_SAVED = 20_000  # frames
 Arrays = dict[str, np.ndarray]
-"""`structures` (conformers, atoms, 3) in nm, and `degrees` (frames, torsions) of the torsions that tell them apart."""
+"""`structures` (conformers, atoms, 3) in nm, and `degrees` (frames, torsions) of the torsions that tell them apart.
+Until they are saved, there are also those `frames`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,9 +85,9 @@ class ConformerJob(Job[Arrays]):
             notes.append(f"The list ends at its limit of {CENSUS.most:,} conformers.")
         if covered < COUNTING.window:
             reasons.append(policy.shallow_census_reason(covered / KJ_PER_KCAL))
-        telling = shape.torsions[: shape.bonds][census.wells[: shape.bonds].any(1), :4]
+        telling = shape.torsions[: shape.bonds][census.wells[: shape.bonds].any(1) & (len(found.f) > 1), :4]
         plain, names = np.hstack([telling, telling[:, 1:3]]), atom_names(self.state.stand_in.molecule.topology)
-        metrics = {
+        metrics: dict[str, Any] = {
             "conformers": {key: getattr(found, key) for key in ("f", "errors", "shares", "share_errors", "chains")}
             | {"degrees": 180 - (180 - np.degrees(angles(counted.structures, plain)).round().astype(int)) % 360},
             "torsions": ["-".join(names[k] for k in atoms) for atoms in telling],
@@ -92,11 +97,19 @@ class ConformerJob(Job[Arrays]):
         lowest = lowest.at_best(policy.judge(reasons))
         result = Result(METHOD, *lowest.shown, lowest.verdict, [reason.text for reason in reasons], notes, kt)
         result = replace(result, target_error=self.target_error, target_reached=counted.error <= self.target_error)
-        degrees = np.degrees(angles(census.frames[:: 1 + len(census.frames) // _PLOTTED], plain))
-        arrays = {"structures": counted.structures.numpy(), "degrees": np.ascontiguousarray(degrees)}
-        return Result.from_dict(replace(result, metrics=metrics).to_dict()), arrays
+        name, frames = str(self.state.name), in_blocks(spread(census.frames, _SAVED))
+        states, metrics["chains"] = (
+            {name: StateResult(*Estimate(0, 0, lowest.verdict).shown, lowest.verdict)},
+            {name: frames.shape[1]},
+        )
+        arrays = {"structures": counted.structures.numpy(), "frames": frames.flatten(0, 1).float().numpy()}
+        arrays["degrees"] = np.ascontiguousarray(np.degrees(angles(frames.flatten(0, 1), plain)))
+        return Result.from_dict(replace(result, states=states, metrics=metrics).to_dict()), arrays
 
     def save(self, folder: Path, result: Result, data: Arrays) -> None:
+        if (frames := data.pop("frames", None)) is not None:
+            path = folder / "samples" / f"{file_stem(0, str(self.state.name))}.dcd"
+            write_frames(path, frames, self.state.stand_in.molecule)
         write_atomic(folder / ARRAYS, safetensors.numpy.save(data))
         write_atomic(folder / "report.html", page(result, self.mol, self.state.settings(), data))
 
