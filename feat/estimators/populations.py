@@ -52,8 +52,8 @@ class Populations:
     def of(classes: np.ndarray, chains: np.ndarray, count: int) -> "Populations":
         """From each frame's class and chain, for the first `count` classes."""
         chains, rest = np.unique(chains, return_inverse=True)[1], count + 1
-        table = np.bincount(chains * rest + classes.clip(max=count), minlength=(chains.max() + 1) * rest)
-        table = table.reshape(-1, rest).astype(float)
+        cells = np.bincount(chains * rest + classes.clip(max=count), minlength=(chains.max() + 1) * rest)
+        table = cells.reshape(-1, rest).astype(np.float64)
         counts, totals = table[:, :count], table[:, :count].sum(0)
         (relative, spread), (shares, share_errors) = ratio(counts, counts[:, 0]), ratio(counts, table.sum(1))
         least = np.sqrt(1 / totals + 1 / totals[0]) * (np.arange(count) > 0)  # for independent frames

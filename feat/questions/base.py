@@ -39,7 +39,7 @@ class Question(ABC):
     name: ClassVar[str]
     keys: ClassVar[tuple[str, ...]] = ("dg_kcal_mol", "error_kcal_mol")  # of the answer and its error, then others
     unit: ClassVar[str] = "kcal/mol"
-    solvents: ClassVar[Sequence[str]] = (*LIQUIDS, *MODELS)
+    solvents: ClassVar[Sequence[str]] = (*LIQUIDS, *MODELS, "vacuum")
     posed: ClassVar[bool] = False  # whether it is asked of 3D poses
     structures: ClassVar[str | None] = None  # an SDF file that each compound's folder gets, with a record for each row
 

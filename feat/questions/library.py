@@ -15,10 +15,12 @@ from typing import Any
 from feat.core.stages import Progress
 from feat.core.threads import allocated_cores
 from feat.errors import InputError, lacks_memory
+from feat.molecules.chemistry import known_structure
+from feat.molecules.files import load_molecule
 from feat.questions.base import MAY_CHANGE, Answer, Question
 from feat.questions.compounds import Compound
 from feat.report import library as report
-from feat.report.structures import picture_of_smiles
+from feat.report.structures import picture_of_smiles, portrait
 from feat.runs.folder import FORMAT, locked, read_json, write_json
 from feat.runs.workers import can_fork, side_by_side
 from feat.storage import atomic, write_atomic, write_csv
@@ -72,6 +74,7 @@ class Library:
             raise InputError(compounds[0].problem)
         self.question, self.compounds, self.root = question, compounds, root
         self.distinct = list({each.folder: each for each in compounds if not each.problem}.values())
+        self._portrait: dict[str, str] = {}  # of a molecule that is asked about alone
         question.check(self.distinct)
 
     def run(self, progress: Progress, launch: Callable[[], object] | None = None) -> Table:
@@ -80,6 +83,8 @@ class Library:
             if len(self.compounds) == 1 and not launch:  # whose failure is the command's
                 folder = self.root / self.compounds[0].folder
                 _keep(self.question.answer(self.compounds[0], folder, progress), folder)
+                molecule = load_molecule(**self.compounds[0].files_in(folder, self.question.charges))
+                self._portrait = portrait(mol, molecule.force_field) if (mol := known_structure(molecule)) else {}
             else:
                 try:
                     launch() if launch else calculate(self.question, self.distinct, self.root, self._counter(progress))
@@ -179,7 +184,9 @@ class Library:
             drawn += len(own)
         cells = ([" ".join(value) if isinstance(value, list) else value for value in row.values()] for row in rows)
         write_csv(self.root / RESULTS, [rows[0], *cells])
-        write_atomic(self.root / PAGE, report.page(self.quantity(rows), rows, list(self._columns), pictures))
+        write_atomic(
+            self.root / PAGE, report.page(self.quantity(rows), rows, list(self._columns), pictures, self._portrait)
+        )
         if name := self.question.structures:
             with atomic(self.root / name) as path, path.open("w", encoding="utf-8", errors="replace") as file:
                 file.writelines(self._records(name, rows))

@@ -13,6 +13,7 @@ from feat.runs.free_energy import free_energy
 
 class Solvation(Question):
     name, start = "solvation", "vacuum"
+    solvents = Question.solvents[:-1]
 
     def answer(self, compound: Compound, folder: Path, progress: Progress) -> Answer:
         start, end = (self.state(compound, folder, solvent) for solvent in (self.start, self.solvent))

@@ -6,7 +6,7 @@ from html import escape
 from typing import Any, NamedTuple
 
 from feat import __version__
-from feat.report.page import document
+from feat.report.page import document, picture_row
 from feat.report.summary import wrapped
 from feat.report.wording import plus_minus
 from feat.tables import aligned, tag
@@ -51,7 +51,13 @@ def summary(quantity: Quantity, rows: Sequence[Row]) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def page(quantity: Quantity, rows: Sequence[Row], columns: Sequence[str], pictures: Sequence[str]) -> str:
+def page(
+    quantity: Quantity,
+    rows: Sequence[Row],
+    columns: Sequence[str],
+    pictures: Sequence[str],
+    portrait: Mapping[str, str],
+) -> str:
     """`columns` are the user's own, and `pictures` has one for each row. A row's `folder` has its own report."""
     heads = ["structure", "name", quantity.heading, *quantity.details, "verdict", *columns, "remarks"]
     lines = [f"<thead><tr>{''.join(tag('th', head) for head in heads)}</tr></thead><tbody>"]
@@ -71,7 +77,7 @@ def page(quantity: Quantity, rows: Sequence[Row], columns: Sequence[str], pictur
             tag("td", " ".join(row["reasons"] + row["notes"]), "note"),
         ]
         lines.append(f'<tr class="{row["verdict"]}">{"".join(cells)}</tr>')
-    body = [tag("h2", quantity.title), *(tag("p", text, "note") for text in quantity.remarks)]
+    body = [tag("h2", quantity.title), picture_row(portrait), *(tag("p", text, "note") for text in quantity.remarks)]
     body += ['<table class="library">', *lines, "</tbody></table>"]
     body.append(tag("footer", f"feat {__version__}. Each ± is one standard error. Click a heading to sort by it."))
     return document(quantity.title, body, _SORTING)

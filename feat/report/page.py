@@ -37,7 +37,7 @@ figure { margin: 0 0 8px } figcaption { color: #566170 }
 .library { white-space: normal; width: 100% } .library svg { max-width: 260px; max-height: 130px }
 .library th { cursor: pointer; position: sticky; top: 0; background: #fff; white-space: nowrap }
 .library td { min-width: 5em; padding: 6px 20px 6px 0 } .library td:first-child { width: 260px; font-size: 12px }
-.library td:nth-child(2) { min-width: 11em }
+.library td:nth-child(2) { min-width: 7em } .library td.note:not(:empty) { min-width: 17em; font-size: 12px }
 .library .value { white-space: nowrap; font-weight: 600 } .library .verdict { font-size: 13px }
 th[aria-sort=ascending]::after { content: " ▲" } th[aria-sort=descending]::after { content: " ▼" }
 """

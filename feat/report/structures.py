@@ -62,7 +62,8 @@ def sticks(mol: "Chem.Mol", x: np.ndarray, reach: np.ndarray) -> str:
 
     for bond in sorted(map(list, bonds_of(mol)), key=lambda bond: x[bond, 2].sum()):
         middle, thickness = points[bond].mean(0), 3 if "H" in (symbols[k] for k in bond) else 6
-        lines.append(line(*(middle + 0.5 * (points[k] - middle) for k in bond), "#fff", thickness + 3))
+        halo = (points[bond] + middle) / 2
+        lines.append(line(halo[0], halo[1], "#fff", thickness + 3))
         lines += [line(points[k], middle, _COLOURS.get(symbols[k], _OTHER), thickness) for k in bond]
     box = f"{-width / 2:.0f} {-height / 2:.0f} {width:.0f} {height:.0f}"
     shrunk = min(1, 260 / width)

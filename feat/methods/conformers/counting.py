@@ -58,10 +58,9 @@ class ConformerCollection(Collection):
 
     def work(self, index: int) -> None:
         x, frames = self.starts[0].x, []
-        for _ in range(COUNTING.sweeps):
-            for move in [self._exchange.sweep, *[self._exchange.jump_first] * self._jumps]:
-                move()
-                frames.append(x - x.mean(1, keepdim=True))
+        for k in range(COUNTING.sweeps * (1 + self._jumps)):
+            self._exchange.jump_first() if k % (1 + self._jumps) else self._exchange.sweep()
+            frames.append(x - x.mean(1, keepdim=True))
         self._keep_moments(0, frames)
         first = index * len(frames)
         stride = 1 << (first * x.numel() // COUNTING.coordinates).bit_length()
