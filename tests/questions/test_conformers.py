@@ -131,7 +131,7 @@ def test_strain_is_the_log_of_the_share_of_free_frames_near_the_pose(stored, tmp
 
 @needs_amber
 def test_strain_counts_each_equal_form_of_a_pose_once(tmp_path):
-    """A phenyl group has two forms. Butane's two ends give one when it is anti, and its mirror image is another pose."""
+    """A phenyl group has two forms. Butane's two ends give one, and its mirror image is another pose."""
     for smiles, atoms, angle, forms in (("CCc1ccccc1", (0, 1, 2, 3), 90, (90, -90)), ("CCCC", (0, 1, 2, 3), 65, (65,))):
         free = feat.State.from_smiles(smiles, temperature=298.15)
         Chem.MolToMolFile(Chem.RemoveHs(turned(free.molecule, [atoms], [angle])), str(tmp_path / "pose.mol"))
