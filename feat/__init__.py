@@ -30,6 +30,7 @@ _HOMES = {
     "logp": "feat.questions.ask",
     "solvation": "feat.questions.ask",
     "strain": "feat.questions.ask",
+    "tautomers": "feat.questions.ask",
     "sample": "feat.runs.sample",
     "sample_spins": "feat.runs.sample",
 }

@@ -12,7 +12,17 @@ from feat.errors import InputError
 
 MAX_BYTES = 1_000_000
 _IMPLICIT = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
-_PATHS = ("topology", "coordinates", "trajectory", "parameters", "include_dir", "forcefield", "reuse", "output")
+_PATHS = (
+    "topology",
+    "coordinates",
+    "trajectory",
+    "weights",
+    "parameters",
+    "include_dir",
+    "forcefield",
+    "reuse",
+    "output",
+)
 _FREE_NAMES = ("global_parameters", "settings", "vars", "defaults")  # sections in which no key is a path
 _PLAIN_REFERENCE = re.compile(r"\$\{[\w.\[\]-]+\}")
 _LATER = "\0"  # joins a folder to a path that cannot be read until its references are resolved
@@ -87,7 +97,7 @@ def anchored(value: Any, base: Path, key: str = "") -> Any:
     if isinstance(value, dict):
         return {anchored(k, base): anchored(own, base, key if key in _FREE_NAMES else k) for k, own in value.items()}
     if isinstance(value, list):
-        return [anchored(own, base, key) for own in value]
+        return [anchored(own, base, "" if key == "weights" else key) for own in value]  # a mixture's are no file
     if isinstance(value, str) and "${" in _PLAIN_REFERENCE.sub("?", value):
         raise InputError(
             f"{key or 'A name'} is {value!r}, but a job holds only plain values and references such as ${{a.b}}."

@@ -17,6 +17,7 @@ COMMANDS = {
     "logp": "partition coefficients, likewise",
     "conformers": "conformers and their populations, likewise",
     "strain": "the free energy that a 3D pose costs in solution",
+    "tautomers": "the balance between tautomers, under a quantum-level potential",
     "run": "compute a free energy from a job file or a packaged experiment",
     "list": "show the packaged experiments",
     "analyze": "estimate a free energy from works that you already have",

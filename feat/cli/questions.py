@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
@@ -19,11 +20,13 @@ if TYPE_CHECKING:
     from feat.questions.library import Library
 
 PER_TASK, MOST_TASKS = 8, 1000  # molecules in a launcher's task; and the tasks that Slurm's arrays hold by default
+_OVERRIDE = re.compile(r"[+~]*(?![bcnops]+=)[a-z_./]+=")  # SMILES have = too
 _MOLECULES = (
     "SMILES in quotes; a .smi, .csv, .sdf or .mol2 file; a topology",
     """"CC(=O)Nc1ccc(O)cc1"\n  feat {name} mol.prmtop --coordinates mol.inpcrd""",
 )
 _POSES = "a 3D .sdf or .mol2 file; an SDF may lack hydrogens", "poses.sdf"
+_TAUTOMERS = "SMILES or a file, to enumerate; or several SMILES, to compare", '"O=c1cccc[nH]1" "Oc1ccccn1"'
 _EPILOG = """examples:
   feat {name} {example}
   feat {name} compounds.sdf --output runs/compounds temperature=310 max_minutes=10
@@ -34,7 +37,7 @@ Exit status: 0 every molecule has an answer, 2 bad input, 3 some molecule has no
 
 
 def _parser(name: str, description: str, solvent: str, unit: str) -> argparse.ArgumentParser:
-    source, example = _POSES if name == "strain" else _MOLECULES
+    source, example = {"strain": _POSES, "tautomers": _TAUTOMERS}.get(name, _MOLECULES)
     parser = argparse.ArgumentParser(
         prog=f"feat {name}",
         description=description,
@@ -44,6 +47,7 @@ def _parser(name: str, description: str, solvent: str, unit: str) -> argparse.Ar
     parser.add_argument("input", metavar="INPUT", help=source)
     parser.add_argument("words", nargs="*", metavar="KEY=VALUE", help=f"overrides of {', '.join(keys.QUESTION)}")
     parser.add_argument("--solvent", default=solvent, help=f"by default {solvent}")
+    parser.add_argument("--potential", metavar="NAME", help="aimnet2, ani2x or gfn2-xtb, in place of the force field")
     parser.add_argument("--error", metavar="X", help=f"the target, in {unit}; by default 0.1")
     parser.add_argument("--coordinates", metavar="FILE", help="for a topology, whose parameters are used as they are")
     parser.add_argument("-o", "--output", metavar="DIR", help="by default a new folder in ./runs")
@@ -54,7 +58,7 @@ def _parser(name: str, description: str, solvent: str, unit: str) -> argparse.Ar
 
 
 def _settings(given: argparse.Namespace, words: list[str]) -> dict[str, Any]:
-    settings = {key: vars(given)[key] for key in ("solvent", "error", "coordinates", "output")}
+    settings = {key: vars(given)[key] for key in ("solvent", "potential", "error", "coordinates", "output")}
     for word in words:
         if "=" not in word:
             raise InputError(f"{word} is not KEY=VALUE. Give one SMILES or file; several molecules go in a .smi file.")
@@ -67,8 +71,10 @@ def _settings(given: argparse.Namespace, words: list[str]) -> dict[str, Any]:
 
 def ask(name: str, arguments: list[str], description: str, solvent: str, unit: str) -> int:
     given = _parser(name, description, solvent, unit).parse_intermixed_args(arguments)
-    hydra = list(filter(plan.is_for_hydra, given.words))
-    settings = _settings(given, [word for word in given.words if word not in hydra])
+    others = [word for word in given.words if name == "tautomers" and not _OVERRIDE.match(word)]
+    words = [word for word in given.words if word not in others]
+    hydra = list(filter(plan.is_for_hydra, words))
+    settings = _settings(given, [word for word in words if word not in hydra])
     root = Path(settings.pop("output", None) or plan.RUNS / plan.unique_name(name)).expanduser()
     try:
         with stopping_on(), progress.shown() as report:
@@ -76,7 +82,7 @@ def ask(name: str, arguments: list[str], description: str, solvent: str, unit: s
             from feat.questions.ask import library
             from feat.report.library import summary
 
-            own = library(name, given.input, root, **settings)
+            own = library(name, [given.input, *others] if others else given.input, root, **settings)
             rows = own.run(report, _launch(own, hydra, given.config_dir) if hydra else None)
     except Interrupted as stop:
         say_how_to_resume(name, arguments, root, stop)

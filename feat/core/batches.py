@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
-_CHUNK = 8192
+_CHUNK, _BLOCKS = 8192, 16
 
 
 def draw(batch: int, generator: torch.Generator, *tables: Tensor) -> list[Tensor]:
@@ -17,6 +18,17 @@ def draw(batch: int, generator: torch.Generator, *tables: Tensor) -> list[Tensor
 def spread(table: Tensor, count: int) -> Tensor:
     """At most `count` rows, evenly spaced."""
     return table[torch.linspace(0, len(table) - 1, min(count, len(table)), dtype=torch.float64).long()]
+
+
+def resampled(table: Tensor, weights: np.ndarray) -> Tensor:
+    """As many rows, in the same order and of equal weight, from rows whose weights sum to one."""
+    return table[weights.cumsum().searchsorted((np.arange(len(table)) + 0.5) / len(table))]
+
+
+def in_blocks(series: Tensor) -> Tensor:
+    """A series as (time, blocks, ...), so that the blocks can stand for independent chains."""
+    length = len(series) // _BLOCKS
+    return series[len(series) - length * _BLOCKS :].unflatten(0, (_BLOCKS, length)).transpose(0, 1)
 
 
 def in_batches(function: Callable[..., Tensor], *tables: Tensor) -> Tensor:

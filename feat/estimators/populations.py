@@ -49,16 +49,17 @@ class Populations:
     depth: float  # kT above the first, up to which a class would have been seen
 
     @staticmethod
-    def of(classes: np.ndarray, chains: np.ndarray, count: int) -> "Populations":
-        """From each frame's class and chain, for the first `count` classes."""
+    def of(classes: np.ndarray, chains: np.ndarray, count: int, weights: Array | None = None) -> "Populations":
+        """From each frame's class, chain and any weight, for the first `count` classes."""
         chains, rest = np.unique(chains, return_inverse=True)[1], count + 1
-        cells = np.bincount(chains * rest + classes.clip(max=count), minlength=(chains.max() + 1) * rest)
+        cells = np.bincount(chains * rest + classes.clip(max=count), weights, (chains.max() + 1) * rest)
         table = cells.reshape(-1, rest).astype(np.float64)
         counts, totals = table[:, :count], table[:, :count].sum(0)
         (relative, spread), (shares, share_errors) = ratio(counts, counts[:, 0]), ratio(counts, table.sum(1))
-        least = np.sqrt(1 / totals + 1 / totals[0]) * (np.arange(count) > 0)  # for independent frames
+        frames = totals if weights is None else totals**2 / np.bincount(classes, weights**2)[:count]
+        least = np.sqrt(1 / frames + 1 / frames[0]) * (np.arange(count) > 0)  # for independent frames
         errors = np.maximum(spread / relative, least)
         memory = np.mean((errors[1:] / least[1:]) ** 2) if count > 1 else _MEMORY
         share_errors = np.maximum(share_errors, np.sqrt(shares * (1 - shares) / len(classes)))
-        depth = math.log(totals[0] / memory / _SURE_VISITS)
+        depth = math.log(frames[0] / memory / _SURE_VISITS)
         return Populations(np.log(1 / relative), errors, shares, share_errors, totals**2 / (counts**2).sum(0), depth)

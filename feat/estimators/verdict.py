@@ -47,6 +47,8 @@ CROSSINGS = Threshold(1, 8)  # of a solvent's ladder by its replicas, from end t
 WINDOW_OVERLAP = Threshold(0.02, 0.1)  # of its poorest neighbours
 SETTLED_CONFORMERS = Threshold(1 / 4, 1 / 1.5)  # one over the errors by which unsettled conformers may shift Δf
 CENSUS_DEPTH = Threshold(1, 2)  # kT above the lowest conformer, up to which any other would have been seen
+SOUND_FRAMES = Threshold(0.9, 0.99)  # the share at which an expensive potential has a sound value
+MISFIT = 4.5  # kT between a potential and its surrogate, from which over 10⁸ frames are worth one
 METHOD_AGREEMENT = Threshold(1 / 5, 1 / 3)  # one over the errors by which two methods differ
 THIN_OVERLAP = 0.05  # below which chains that have not converged leave no estimate
 AGREEMENT = 4.0  # errors by which a cross-check may differ from BAR
@@ -250,6 +252,31 @@ def rare_conformer_reasons(chains: float) -> list[Reason]:
 def shallow_census_reason(kcal: float) -> Reason:
     text = f"Conformers more than {max(kcal, 0):.1f} kcal/mol above the lowest may be missing. Raise max_minutes."
     return Reason("marginal", text)
+
+
+def surrogate_reasons(effective: float, count: int) -> list[Reason]:
+    if (verdict := EFFECTIVE_WORKS.grade(effective)) == "reliable":
+        return []
+    text = (
+        f"The step from the fitted force field to the potential rests on in effect {effective:.3g} of {count:,} "
+        f"frames, and {EFFECTIVE_WORKS.trust:g} are needed. Raise max_minutes."
+    )
+    return [Reason(verdict, text)]
+
+
+def misfit_reasons(spread: float) -> list[Reason]:
+    text = (
+        f"No fitted force field comes near this potential: the two differ by ±{spread:.1f} kT, which no number of "
+        "calls can bridge. Confine the molecule to a region, or take a smaller model of it."
+    )
+    return [Reason("unreliable", text)] * (spread > MISFIT)
+
+
+def hole_reasons(holes: int, count: int) -> list[Reason]:
+    if (verdict := SOUND_FRAMES.grade(1 - holes / count)) == "reliable":
+        return []
+    text = f"The potential has a hole or no value at {holes / count:.1%} of ordinary structures. Try another potential."
+    return [Reason(verdict, text)]
 
 
 def small_box_reason(edge: float) -> Reason:

@@ -5,11 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from feat.mcmc.exchange import ReplicaExchange
-from feat.potentials.base import Energy
 
 _WARM_UP = 0.2  # the share of each chain's start that is left out of the estimate
 
@@ -33,15 +31,7 @@ class Starts(ABC):
     def tensors(self) -> dict[str, Tensor]:
         return {}
 
-    def correction(self, x: Tensor, works: Tensor) -> Tensor:
-        """ΔU/kT at the ends x of paths: the state's true energy less that of the surrogate which steered them."""
-        return torch.zeros_like(works)
-
-    def own_correction(self) -> Tensor | float:
-        """ΔU/kT at the present starts."""
-        return 0.0
-
-    def adopt(self, x: Tensor, correction: Tensor) -> None:
+    def adopt(self, x: Tensor) -> None:
         """Move the chains to x, if `movable`."""
         raise NotImplementedError
 
@@ -101,7 +91,7 @@ class ChainStarts(Starts):
     def tensors(self) -> dict[str, Tensor]:
         return self.exchange.tensors()
 
-    def adopt(self, x: Tensor, correction: Tensor) -> None:
+    def adopt(self, x: Tensor) -> None:
         self.exchange.place(x)
 
 
@@ -119,43 +109,6 @@ class RecordedStarts(ChainStarts):
             self.exchange.sweep()
         self.x.copy_(self.exchange.replica().x if missing > 0 else self._frames[(due - 1) // self._spacing])
         return True
-
-
-class CorrectedStarts(ChainStarts):
-    """Chains of a state whose true energy is slow: one more replica below the ladder, which moves by swaps alone.
-
-    `correction` is the true energy less the ladder's, in kT. It is called once for each chain and iteration.
-    """
-
-    def __init__(self, exchange: ReplicaExchange, correction: Energy) -> None:
-        super().__init__(exchange)
-        self._correction, self.x = correction, exchange.replica().x.clone()
-        self._own = correction(self.x)
-
-    def advance(self, iteration: int) -> bool:
-        self.exchange.sweep()
-        guide, generator = self.exchange.replica().x.clone(), self.exchange.generator
-        offered = self._correction(guide)
-        swap = torch.rand(len(guide), generator=generator, device=guide.device).log() < self._own - offered
-        self.exchange.place(torch.where(swap[:, None, None], self.x, guide))
-        self.adopt(torch.where(swap[:, None, None], guide, self.x), torch.where(swap, offered, self._own))
-        return True
-
-    def tensors(self) -> dict[str, Tensor]:
-        return super().tensors() | {"true_x": self.x, "correction": self._own}
-
-    def correction(self, x: Tensor, works: Tensor) -> Tensor:
-        correction, matters = torch.zeros_like(works), works < math.inf
-        if matters.any():
-            correction[matters] = self._correction(x[matters])
-        return correction
-
-    def own_correction(self) -> Tensor:
-        return self._own
-
-    def adopt(self, x: Tensor, correction: Tensor) -> None:
-        self.x.copy_(x)
-        self._own.copy_(correction)
 
 
 def warm_up(iterations: int) -> int:

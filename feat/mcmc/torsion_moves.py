@@ -45,7 +45,7 @@ class TorsionMoves:
 
     def __init__(self, maker: JumpMaker, generator: torch.Generator) -> None:
         self._maker, self._generator, device = maker, generator, maker.potential.device
-        rotors, flips, self._flaps, _ = maker.jumps
+        rotors, flips, self._flaps, *_ = maker.jumps
         axes, whole = rotors[:, :2], len(flips) - self._flaps
         touching = (axes[:, None, :, None] == axes[None, :, None, :]).any(axis=(2, 3)).astype(int)
         near = np.eye(len(rotors) + len(flips), dtype=np.float32)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from feat.core.batches import in_blocks, resampled
 from feat.core.stages import Stages
 from feat.core.threads import allocated_cores
 from feat.estimators import verdict as policy
@@ -15,7 +16,9 @@ from feat.estimators.correlation import statistical_inefficiency
 from feat.estimators.estimate import Estimate
 from feat.estimators.leg import Direction, Leg
 from feat.estimators.replicas import Analysis, Replicas, unsettled_shifts
+from feat.estimators.reweighting import reweighting
 from feat.mcmc.equilibrium.molecules import MolecularSampler
+from feat.mcmc.equilibrium.surrogate import SurrogateSampler
 from feat.mcmc.exchange import ReplicaExchange
 from feat.mcmc.solvent_ladder import DYNAMICS, Settling, SolventLadder
 from feat.methods.base import LegPlan, Outcome
@@ -34,10 +37,9 @@ class SolvationSettings:
     large: int = 60  # atoms, above which there are twice as many
     most_ladders: int = 4  # more fill more cores, and each has to settle
     warm_up: float = 0.05  # the share of a run that is left out
-    blocks: int = 16  # into which the dissolved frames are cut, to stand for independent chains
     first: int = 10  # slices, times the liquid's `memory`, before the first analysis: fewer judge the error poorly
     growth: float = 1.1  # between analyses
-    mixed_after: int = 20  # slices in which the stand-in's chains should converge: fewer give fresher conformers
+    mixed_after: int = 3  # slices for each atom, in which the stand-in's chains should converge: large solutes use few
     chain_sweeps: tuple[int, int] = (3, 24)  # the least and the most that they take in a slice, while the boxes wait
     most_frames: int = 2_000_000  # which bounds the memory
 
@@ -74,6 +76,7 @@ def solvate(plan: LegPlan, solution: Solution) -> Outcome:
     (sampler,), own = plan.samplers, SOLVATION
     assert isinstance(sampler, MolecularSampler)
     collection = dissolving(sampler, solution, plan.stages)
+    collection.surrogate = sampler if isinstance(sampler, SurrogateSampler) else None
     ladder = collection.ladder
     model, windows = ladder.boxes.model, len(ladder.schedule)
     stopping = StoppingSettings(own.first * model.liquid.memory, own.growth, most_works=own.most_frames)
@@ -98,7 +101,7 @@ def solvate(plan: LegPlan, solution: Solution) -> Outcome:
         outcome,
         samples={plan.names[1]: collection.dissolved},
         metrics={"solvent": metrics, "overlap_matrix": collection.analysis.overlaps.round(4)},
-        notes=[note, *outcome.notes],
+        notes=[note, *outcome.leg.notes, *outcome.notes],
     )
 
 
@@ -109,6 +112,7 @@ class SolventCollection(Collection):
     would never average out, and no error bar would see them.
     """
 
+    surrogate: SurrogateSampler | None = None  # if the dissolved frames are to be reweighted to its potential
     analysis: Analysis  # this and the following are from the last analysis
     crossings: int
     pure_volume: float
@@ -120,7 +124,8 @@ class SolventCollection(Collection):
         super().__init__([], [], ladder.generator)
         self.ladder, self._solution, self._space = ladder, solution, sampler.space(sampler.pilot.frames)
         least, most = SOLVATION.chain_sweeps
-        self._chains, self._sweeps = chains, int(min(max(sampler.pilot.mixing / SOLVATION.mixed_after, least), most))
+        sweeps = sampler.pilot.mixing / (SOLVATION.mixed_after * len(sampler.graph))
+        self._chains, self._sweeps = chains, int(min(max(sweeps, least), most))
         self._start: np.ndarray | None = None
 
     def tensors(self) -> dict[str, Tensor]:
@@ -135,6 +140,8 @@ class SolventCollection(Collection):
         angles = self._space.watched(found.solutes.flatten(0, 2)).unflatten(0, found.replicas.shape)
         kept = {"energies": found.energies, "replicas": found.replicas.short(), "inside": found.inside}
         kept |= {"angles": angles.half(), "volumes": found.volumes[:, :, [0, -1]], "frames": found.solutes[:, :, -1]}
+        if self.surrogate:
+            kept["gaps"] = self.surrogate.correction(kept["frames"].flatten(0, 1)).view(kept["frames"].shape[:2])
         for name, rows in kept.items():
             self._keep(name, list(rows))
 
@@ -165,10 +172,16 @@ class SolventCollection(Collection):
             model.to_bulk(self.pure_volume, filled),
             math.sqrt(growth.var() * statistical_inefficiency(growth) / len(growth)),
         )
-        frames = self._counted("frames", slices).swapaxes(0, 1)[replicas.inside[:, :, -1].T]
-        self.dissolved = in_blocks(torch.as_tensor(frames))
-        overlap = found.least_overlap
-        reasons = policy.solvent_ladder_reasons(self.crossings, overlap)
+        inside, overlap, notes = replicas.inside[:, :, -1].T, found.least_overlap, []
+        frames = self._counted("frames", slices).swapaxes(0, 1)[inside]
+        reasons, dissolved = policy.solvent_ladder_reasons(self.crossings, overlap), torch.as_tensor(frames)
+        if self.surrogate and len(frames):
+            gaps, chains = self._counted("gaps", slices).T[inside], replicas.replicas[:, :, -1].T[inside]
+            step = reweighting(gaps, np.ones(len(gaps)), chains)
+            correction, dissolved = correction + step.estimate, resampled(dissolved, step.weights)
+            reasons += step.reasons
+            notes.append(f"{step.note} It was called on {self.surrogate.fitted + len(gaps):,} structures.")
+        self.dissolved = in_blocks(dissolved)
         if (angles := self._counted("angles", slices).astype(np.float32)).shape[-1]:
             shifts = unsettled_shifts(np.concatenate([np.cos(angles), np.sin(angles)], axis=-1), found.influence)
             torsion = self._space.watched_name(int(shifts.argmax()) % angles.shape[-1])
@@ -178,10 +191,5 @@ class SolventCollection(Collection):
         estimate = Estimate(found.delta_f, found.error, policy.judge(reasons)) + correction
         count = replicas.replicas.size
         counted = Direction(count, 0, None, count / found.inefficiency, found.inefficiency)
-        return Leg(start, end, {"mbar": estimate}, [reason.text for reason in reasons], counted, overlap=overlap)
-
-
-def in_blocks(frames: Tensor) -> Tensor:
-    """A series as (time, blocks, ...)."""
-    length = len(frames) // SOLVATION.blocks
-    return frames[len(frames) - length * SOLVATION.blocks :].unflatten(0, (SOLVATION.blocks, length)).transpose(0, 1)
+        texts = [reason.text for reason in reasons]
+        return Leg(start, end, {"mbar": estimate}, texts, counted, overlap=overlap, notes=notes)

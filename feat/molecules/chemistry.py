@@ -69,12 +69,12 @@ def lewis_structure(molecule: Molecule) -> "Chem.Mol":
     require_rdkit()
     from rdkit import Chem, rdBase
 
-    numbers = [atom.element.atomic_number if atom.element else 0 for atom in molecule.topology.atoms()]
+    numbers = atomic_numbers(molecule)
     bare, conformer = skeleton(numbers, bond_pairs(molecule.topology)), Chem.Conformer(len(numbers))
     conformer.SetPositions(10 * molecule.positions.astype(float))
     bare.AddConformer(conformer)
     with rdBase.BlockLogs():
-        mol = _from_smiles(bare, molecule.smiles) or _perceived(bare, _net_charge(molecule.system))
+        mol = _from_smiles(bare, molecule.smiles) or _perceived(bare, net_charge(molecule.system))
         mol.RemoveAllConformers()
         mol.AddConformer(conformer)
         Chem.AssignStereochemistryFrom3D(mol)
@@ -128,6 +128,11 @@ def _perceived(mol: "Chem.Mol", charge: int) -> "Chem.Mol":
     raise InputError(f"Cannot tell the bond orders: that takes every hydrogen, and at most {MOST_PERCEIVED} atoms.")
 
 
-def _net_charge(system: openmm.System) -> int:
+def atomic_numbers(molecule: Molecule) -> list[int]:
+    """Zero for an atom that is no element."""
+    return [atom.element.atomic_number if atom.element else 0 for atom in molecule.topology.atoms()]
+
+
+def net_charge(system: openmm.System) -> int:
     forces = [force for force in system.getForces() if isinstance(force, openmm.NonbondedForce)]
     return round(sum(f.getParticleParameters(k)[0]._value for f in forces for k in range(f.getNumParticles())))

@@ -26,11 +26,13 @@ class Jumps(NamedTuple):
     flips: np.ndarray = np.zeros((0, 0, 4), np.int32)
     flaps: int = 0  # how many of the flips, at their end, mirror only a part of a ring
     ring_atoms: frozenset[int] = frozenset()  # of the ring systems that have such flaps
+    amines: frozenset[int] = frozenset()  # the nitrogens that a flip inverts
 
 
 def jumps_of(graph: nx.Graph, positions: np.ndarray, region: Sequence[Restraint] = ()) -> Jumps:
     """The flips turn an amine or a whole ring system inside out, as from chair to chair, or flap a part of a ring."""
     flips, ring_atoms = list(_amines(graph, positions)), frozenset[int]()
+    amines = frozenset(flip[-1][1] for flip in flips)
     flaps: list[list[list[int]]] = []
     mirrored: set[frozenset[int]] = set()
     for rings in ring_systems(graph):
@@ -45,7 +47,7 @@ def jumps_of(graph: nx.Graph, positions: np.ndarray, region: Sequence[Restraint]
         if found := [_flip(corners, *flap) for ring in rings for flap in _flaps(graph, atoms, ring)]:
             flaps, ring_atoms = flaps + found, ring_atoms | atoms
     tables = np.array(flips + flaps, dtype=np.int32).reshape(-1, len(graph) + 1, 4)
-    return Jumps(free_rotors(graph, region), tables, len(flaps), ring_atoms)
+    return Jumps(free_rotors(graph, region), tables, len(flaps), ring_atoms, amines)
 
 
 def _skeletons(graph: nx.Graph, positions: np.ndarray, system: frozenset[int]) -> list[frozenset[int]]:

@@ -81,7 +81,6 @@ class FunctionPotential(Potential):
     def __init__(self, energy: MolecularEnergy, restraints: KernelPotential, solvent: Potential | None = None) -> None:
         self._energy, self._restraints, self._solvent = energy, restraints, solvent
         self.device, self.parts = restraints.device, (Part("energy", 0.8, energy.cost),)
-        self.calls = 0  # structures that the energy was called on
 
     def point(self, x: Tensor) -> Point:
         return self._evaluated(x, forces=False)[0]
@@ -91,7 +90,6 @@ class FunctionPotential(Potential):
         return point, forces if weights is None else weights[:, :, None] * forces
 
     def _evaluated(self, x: Tensor, forces: bool) -> tuple[Point, Tensor]:
-        self.calls += len(x)
         point, (energy, pull) = self._restraints.point(x), self._energy(x.float(), forces)
         if self._solvent:
             solvent, solvent_pull = self._solvent.evaluate(x)

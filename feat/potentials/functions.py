@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from feat.potentials.base import Energy, Part, Point, Potential
-from feat.potentials.checks import require_defined
 
 EXPENSIVE = 200.0  # microseconds a structure, from which a force field is sampled in a potential's place
 _BATCH = 128  # the most structures that a molecule's function is given at once
@@ -29,8 +28,6 @@ class TorchEnergy:
                 pulls.append(-torch.autograd.grad(energy.sum(), batch)[0] if forces else batch)
             energies.append(energy.detach().double())
         energy = torch.cat(energies).to(x.device)
-        if self.cost >= EXPENSIVE:  # which sees only ordinary structures; a trial move may overflow a cheap one
-            require_defined(energy, x, "The potential")
         return energy if self.cost >= EXPENSIVE else energy.to(x), torch.cat(pulls).to(x.device)
 
 

@@ -1,8 +1,13 @@
-"""Refits a force field's bonded terms to a better potential, so that the one can stand in for the other."""
+"""Refits a force field to a better potential, so that the one can stand in for the other.
+
+It adds terms that the kernel already has, and that are linear in their coefficients: so the fit is least squares.
+"""
 
 import copy
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -11,14 +16,39 @@ import torch
 from torch import Tensor
 
 from feat.molecules.geometry import dihedrals
-from feat.molecules.graph import torsions
 from feat.molecules.molecule import Molecule
+from feat.molecules.parameters.born import COULOMB
 
 _ORDERS = (1, 2, 3)
-# How large a correction is expected to be, which keeps it tame wherever the frames do not reach: the linear and
-# quadratic coefficients of bonds and angles, and a torsion's Fourier coefficients, in kJ/mol, nm and radians.
-_PRIOR = {2: (3000.0, 5e4), 3: (100.0, 100.0), 4: (3.0,) * 2 * len(_ORDERS)}
-_FORCE_NOISE, _ENERGY_NOISE = 100.0, 2.0
+
+
+@dataclass(frozen=True)
+class FitSettings:
+    """The first five are how large coefficients are expected to be, in kT, which keeps them tame where no frame is.
+
+    A spring has a linear and a quadratic one, in units of its spread. Third comes the least spread that it is given,
+    so that a ring's tight angles cannot get a curvature that outweighs the force field's.
+    """
+
+    bond: tuple[float, ...] = (4.0, 0.2, 0.004)
+    angle: tuple[float, ...] = (3.0, 0.3, 0.11)
+    brace: tuple[float, ...] = (0.5, 0.2, 0.007)  # a spring across two or three bonds, which couples them
+    torsion: float = 0.5
+    coulomb: float = 0.3  # times 1 nm
+    force_noise: float = 30.0  # kT/nm that count as much as one kT of energy
+    outlier: float = 4.0  # kT of misfit, at which a frame counts half
+
+
+FIT = FitSettings()
+
+
+class Gaps(NamedTuple):
+    """The better potential less the force field at the frames x, in kT and kT/nm, and how much each frame counts."""
+
+    x: Tensor
+    energies: Tensor
+    forces: Tensor
+    weights: Tensor
 
 
 def _measure(corners: Tensor) -> Tensor:
@@ -32,67 +62,108 @@ def _measure(corners: Tensor) -> Tensor:
     return dihedrals(corners.flatten(0, 1), torch.arange(4)[None]).view(corners.shape[:2])
 
 
-def _shapes(value: Tensor, atoms: int) -> tuple[Tensor, Tensor]:
-    """Each term's basis functions and their slopes, (frames, terms, functions)."""
-    if atoms < 4:
-        offset = value - value.mean(0)
-        return torch.stack([offset, offset**2], -1), torch.stack([torch.ones_like(offset), 2 * offset], -1)
-    orders = torch.tensor(_ORDERS)
-    cos, sin = (value[..., None] * orders).cos(), (value[..., None] * orders).sin()
-    return torch.cat([cos, sin], -1), torch.cat([-orders * sin, orders * cos], -1)
+class _Terms:
+    """Of one kind. `basis` and `slopes` are (frames, terms, functions), each scaled to its expected size."""
 
-
-def refitted(molecule: Molecule, graph: nx.Graph, x: Tensor, energy_gap: Tensor, force_gap: Tensor) -> Molecule:
-    """The molecule with bond, angle and torsion terms added, by least squares, to close the gaps on the frames x."""
-    x, n = x.double().cpu(), len(graph)
-    angles = [(a, centre, b) for centre in graph for a, b in combinations(graph[centre], 2)]
-    wags = [(a, b, centre, c) for centre in graph if graph.degree[centre] == 3 for a, b, c in [graph[centre]]]
-    straight = _measure(x[:, torch.tensor(angles)]).mean(0) > 2.7
-    lines = {angle[1] for angle, flag in zip(angles, straight, strict=True) if flag}
-    twists = [atoms for atoms in torsions(graph) + wags if not lines & set(atoms[1:3])]
-    groups = [torch.tensor(terms) for terms in (list(graph.edges), angles, twists) if terms]
-
-    values, energies, gradients, slopes, priors = [], [], [], [], []
-    for atoms in groups:
-        corners = x[:, atoms].requires_grad_()
+    def __init__(self, atoms: list[tuple[int, ...]], sizes: tuple[float, ...], x: Tensor) -> None:
+        sizes, least = (sizes[:2], sizes[2]) if len(sizes) == 3 else (sizes, 0.0)
+        self.atoms, self._sizes = torch.tensor(atoms), torch.tensor(sizes, dtype=x.dtype)
         with torch.enable_grad():
-            value = _measure(corners)
-            (local,) = torch.autograd.grad(value.sum(), corners)
-        basis, slope = _shapes(value.detach(), atoms.shape[1])
-        gradient = x.new_zeros(len(x), len(atoms), n, 3).scatter_add_(2, atoms[..., None].expand(local.shape), local)
-        values.append(value.detach().mean(0))
-        energies.append(basis.flatten(1))
-        gradients.append(gradient.flatten(2).float())
-        slopes.append(slope)
-        priors.append(torch.tensor(_PRIOR[atoms.shape[1]]).repeat(len(atoms)))
-    prior, table = torch.cat(priors).double(), torch.cat(energies, 1)
-    table = (table - table.mean(0)) * prior / _ENERGY_NOISE
-    normal, right = table.T @ table + torch.eye(len(prior)), table.T @ energy_gap.double().cpu() / _ENERGY_NOISE
-    for k, gap in enumerate(force_gap.double().cpu().flatten(1)):
-        rows = torch.cat(
-            [(s[k, :, :, None] * g[k, :, None]).flatten(0, 1) for s, g in zip(slopes, gradients, strict=True)]
+            value = _measure(corners := x[:, self.atoms].requires_grad_())
+            (self.gradients,) = torch.autograd.grad(value.sum(), corners)
+        value = value.detach()[..., None]
+        self._centres, self._spreads = value.mean(0), value.std(0).clamp(min=least)
+        if self.atoms.shape[1] == 4:
+            orders = torch.tensor(_ORDERS)
+            cos, sin = (value * orders).cos(), (value * orders).sin()
+            basis, slopes = torch.cat([cos, sin], -1), torch.cat([-orders * sin, orders * cos], -1)
+        elif len(sizes) == 2:
+            z = (value - self._centres) / self._spreads
+            basis, slopes = torch.cat([z, z**2], -1), torch.cat([z**0, 2 * z], -1) / self._spreads
+        else:
+            basis, slopes = 1 / value, -1 / value**2
+        self.basis, self.slopes = basis * self._sizes, slopes * self._sizes
+
+    def force(self, coefficients: Tensor, atoms: int) -> openmm.Force:
+        """From the coefficients of `basis` in kJ/mol, for a molecule of so many atoms."""
+        rows = list(
+            zip(self.atoms.tolist(), (coefficients.view(len(self.atoms), -1) * self._sizes).numpy(), strict=True)
         )
-        rows *= -prior[:, None] / _FORCE_NOISE
-        normal, right = normal.addmm_(rows, rows.T), right + rows @ gap / _FORCE_NOISE
-    solution = (torch.linalg.solve(normal, right) * prior).split([len(each) for each in priors])
-
-    system = copy.deepcopy(molecule.system)
-    for atoms, centres, coefficients in zip(groups, values, solution, strict=True):
-        system.addForce(_force(atoms.tolist(), centres.tolist(), coefficients.view(len(atoms), -1).numpy()))
-    return replace(molecule, system=system)
-
-
-def _force(terms: list[list[int]], centres: list[float], coefficients: np.ndarray) -> openmm.Force:
-    if len(terms[0]) == 4:
-        force = openmm.PeriodicTorsionForce()
-        for atoms, row in zip(terms, coefficients, strict=True):
-            for order, cos, sin in zip(_ORDERS, *row.reshape(2, -1), strict=True):
-                force.addTorsion(*atoms, order, np.arctan2(sin, cos), np.hypot(cos, sin))
+        if self.atoms.shape[1] == 4:
+            force = openmm.PeriodicTorsionForce()
+            for four, row in rows:
+                for order, cos, sin in zip(_ORDERS, *row.reshape(2, -1), strict=True):
+                    force.addTorsion(*four, order, np.arctan2(sin, cos), np.hypot(cos, sin))
+        elif len(self._sizes) == 2:
+            force = openmm.HarmonicBondForce() if self.atoms.shape[1] == 2 else openmm.HarmonicAngleForce()
+            add = force.addBond if self.atoms.shape[1] == 2 else force.addAngle
+            shapes = zip(self._centres[:, 0].tolist(), self._spreads[:, 0].tolist(), strict=True)
+            for (own, (linear, quadratic)), (centre, spread) in zip(rows, shapes, strict=True):
+                # Two springs with different rest values make any parabola, also one with no curvature.
+                add(*own, centre - spread, linear / spread**2)
+                add(*own, centre, (2 * quadratic - linear) / spread**2)
+        else:
+            force = openmm.NonbondedForce()
+            for _ in range(atoms):
+                force.addParticle(0, 1, 0)
+            for pair, (product,) in rows:
+                force.addException(*pair, product / COULOMB, 1, 0)
         return force
-    force = openmm.HarmonicBondForce() if len(terms[0]) == 2 else openmm.HarmonicAngleForce()
-    add, shift = (force.addBond, 0.01) if len(terms[0]) == 2 else (force.addAngle, 0.1)
-    for atoms, centre, (linear, quadratic) in zip(terms, centres, coefficients, strict=True):
-        # Two springs with different rest values make any parabola, also one with no curvature.
-        add(*atoms, centre - shift, linear / shift)
-        add(*atoms, centre, 2 * quadratic - linear / shift)
-    return force
+
+
+def _all_terms(graph: nx.Graph, supple: Collection[int], x: Tensor) -> list[_Terms]:
+    """No spring reaches across `supple` atoms, where it would stop a hot replica from bending."""
+    angles = [(a, centre, b) for centre in graph for a, b in combinations(graph[centre], 2)]
+    straight = (_measure(x[:, torch.tensor(angles)]).mean(0) > 2.7).tolist()
+    lines = {angle[1] for angle, flag in zip(angles, straight, strict=True) if flag}
+    chains = [(a, i, j, d) for i, j in graph.edges for a in graph[i] for d in graph[j] if len({a, i, j, d}) == 4]
+    wags = [(a, b, centre, c) for centre in graph if graph.degree[centre] == 3 for a, b, c in [graph[centre]]]
+    braces = {frozenset((path[0], path[-1])) for path in angles + chains if not any(k in supple for k in path[1:-1])}
+    near = x[:, :, None].sub(x[:, None]).norm(dim=-1).amin(0) < 0.4
+    steps = dict(nx.all_pairs_shortest_path_length(graph, 2))
+    kinds: list[tuple[list, tuple[float, ...]]] = [
+        (list(graph.edges), FIT.bond),
+        (angles, FIT.angle),
+        (sorted(tuple(sorted(pair)) for pair in braces if not graph.has_edge(*pair)), FIT.brace),
+        ([four for four in chains + wags if not lines & set(four[1:3])], (FIT.torsion,) * 2 * len(_ORDERS)),
+        ([(i, j) for i, j in combinations(graph, 2) if j not in steps[i] and near[i, j]], (FIT.coulomb,)),
+    ]
+    return [_Terms(atoms, sizes, x) for atoms, sizes in kinds if atoms]
+
+
+def _solved(terms: list[_Terms], table: Tensor, gaps: Gaps, caution: float) -> Tensor:
+    """The most likely coefficients of the columns of `table`. An atom's forces involve only a few of those."""
+    weighted = table * gaps.weights[:, None]
+    normal, right = weighted.T @ table + caution * torch.eye(table.shape[1]), weighted.T @ gaps.energies
+    columns = torch.arange(table.shape[1]).split([own.basis[0].numel() for own in terms])
+    scale = gaps.weights.sqrt()[:, None] / FIT.force_noise
+    for atom in range(gaps.x.shape[1]):
+        blocks, chosen = [], []
+        for own, numbers in zip(terms, columns, strict=True):
+            term, corner = (own.atoms == atom).nonzero().T
+            blocks.append((own.gradients[:, term, corner].mT[..., None] * own.slopes[:, None, term]).flatten(2))
+            chosen.append(numbers.view(len(own.atoms), -1)[term].flatten())
+        rows, places = (torch.cat(blocks, 2) * scale[..., None]).flatten(0, 1), torch.cat(chosen)
+        normal[places[:, None], places] += rows.T @ rows
+        right[places] -= rows.T @ (gaps.forces[:, atom] * scale).flatten()
+    return torch.cholesky_solve(right[:, None], torch.linalg.cholesky(normal))[:, 0]
+
+
+def refitted(
+    molecule: Molecule, graph: nx.Graph, supple: Collection[int], gaps: Gaps, kt: float, caution: float
+) -> Molecule:
+    """The molecule with the terms that best close the gaps. A second pass takes weight from frames that fit badly.
+
+    A `caution` above one keeps the terms smaller.
+    """
+    gaps = Gaps(*(each.double().cpu() for each in gaps))
+    terms, weights = _all_terms(graph, supple, gaps.x), gaps.weights
+    table = torch.cat([own.basis.flatten(1) for own in terms], 1)
+    for _ in range(2):
+        table, energies = (each - weights @ each / weights.sum() for each in (table, gaps.energies))
+        solution = _solved(terms, table, gaps._replace(energies=energies, weights=weights), caution)
+        weights = gaps.weights / (1 + ((energies - table @ solution) / FIT.outlier) ** 2)
+    system = copy.deepcopy(molecule.system)
+    for own, coefficients in zip(terms, solution.split([own.basis[0].numel() for own in terms]), strict=True):
+        system.addForce(own.force(kt * coefficients, len(graph)))
+    return replace(molecule, system=system)

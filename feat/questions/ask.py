@@ -1,5 +1,6 @@
 """The questions as Python functions."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -8,15 +9,16 @@ from typing import Any
 
 from feat.core.stages import Progress
 from feat.errors import InputError
-from feat.questions.compounds import FILE_KEYS, read_compounds
+from feat.questions.compounds import FILE_KEYS, read_compounds, together
 from feat.questions.conformers import Conformers
 from feat.questions.library import Library
 from feat.questions.strain import Strain
+from feat.questions.tautomers import Tautomers
 from feat.questions.transfer import LogP, Solvation
 from feat.report.notebook import default_progress
 from feat.tables import Table
 
-QUESTIONS = {each.name: each for each in (Solvation, LogP, Conformers, Strain)}
+QUESTIONS = {each.name: each for each in (Solvation, LogP, Conformers, Strain, Tautomers)}
 Molecules = str | Path | Sequence[str]
 
 
@@ -37,8 +39,8 @@ def solvation(
         error: the target, in kcal/mol.
         output: a folder for the table, its page and each molecule's run. The same call resumes from it.
         progress: as in `free_energy`.
-        settings: `temperature`, `charges`, `box`, `timestep`, `seed`, `device`, and `max_minutes` for each molecule.
-            A topology also takes `coordinates`, `forcefield`, `parameters` and `include_dir`.
+        settings: `temperature`, `charges`, `potential`, `weights`, `box`, `timestep`, `seed`, `device`, and
+            `max_minutes` for each molecule. A topology also takes the keys of `State.from_files` that name files.
     """
     return _asked("solvation", molecules, output, progress, solvent=solvent, error=error, **settings)
 
@@ -93,12 +95,31 @@ def strain(
     return _asked("strain", poses, output, progress, solvent=solvent, error=error, **settings)
 
 
+def tautomers(
+    molecules: Molecules,
+    solvent: str = "water",
+    *,
+    error: float = 0.1,
+    output: str | Path | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Table:
+    """A row for each tautomer, with `dg_kcal_mol` from the first and `population`.
+
+    One SMILES, or each molecule of a file, has its tautomers enumerated, and the lowest comes first. A list of SMILES
+    is compared as given. `potential` is by default the most accurate that is installed. The rest is as in `solvation`.
+    """
+    return _asked("tautomers", molecules, output, progress, solvent=solvent, error=error, **settings)
+
+
 def library(question: str, molecules: Molecules, root: Path, **settings: Any) -> Library:
     files = {key: value for key in FILE_KEYS if (value := settings.pop(key, None))}
     if unknown := settings.keys() - (known := [field.name for field in fields(QUESTIONS[question])]):
         raise InputError(f"Unknown setting {min(unknown)!r}. There are {', '.join([*known, *FILE_KEYS])}.")
     asked = QUESTIONS[question](**settings)
     compounds = read_compounds(molecules, files, asked.posed)
+    if asked.compares and not isinstance(molecules, str | os.PathLike):
+        compounds = [together(compounds)]
     if "charges" in settings and compounds[0].files:
         raise InputError("A topology has charges of its own. Leave `charges` out, or give SMILES.")
     return Library(asked, compounds, root)

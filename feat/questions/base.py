@@ -1,5 +1,6 @@
 """What all of a chemist's questions share: their settings, and the form of an answer."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from feat.molecules.liquids import LIQUIDS
 from feat.molecules.molecule import Molecule
 from feat.molecules.prepare.ambertools import charge_model, search_path
 from feat.molecules.solvent import MODELS
+from feat.potentials.named import checked_name
 from feat.questions.accuracy import MEASURED
 from feat.questions.compounds import Compound
 from feat.report.library import Quantity
@@ -41,12 +43,15 @@ class Question(ABC):
     unit: ClassVar[str] = "kcal/mol"
     solvents: ClassVar[Sequence[str]] = (*LIQUIDS, *MODELS, "vacuum")
     posed: ClassVar[bool] = False  # whether it is asked of 3D poses
+    compares: ClassVar[bool] = False  # whether a list of SMILES is one question, and not one for each
     structures: ClassVar[str | None] = None  # an SDF file that each compound's folder gets, with a record for each row
 
     solvent: str
     error: float = 0.1  # in the unit of the answer
     temperature: float = 298.15
     charges: str = "abcg2"
+    potential: str | None = None
+    weights: str | None = None
     box: float | None = None
     timestep: float | None = None
     seed: int = 0
@@ -63,6 +68,9 @@ class Question(ABC):
             arguments.positive(getattr(self, name), name)
         arguments.whole(self.seed, "seed")
         charge_model(self.charges)
+        if self.potential or self.weights:
+            object.__setattr__(self, "potential", checked_name(self.potential, self.weights))
+            object.__setattr__(self, "weights", self.weights and os.path.abspath(self.weights))
 
     @abstractmethod
     def answer(self, compound: Compound, folder: Path, progress: Progress) -> Answer: ...
@@ -104,19 +112,25 @@ class Question(ABC):
         """Named after its solvent, unless the `keys` for `State.from_files` say otherwise."""
         usable_device(self.device, needs_kernel=True)  # before the charges, which take a while
         keys = {"name": solvent, "temperature": self.temperature, **keys}
+        keys |= {"potential": self.potential, "weights": self.weights}
         keys |= {"box": self.box, "timestep": self.timestep} if solvent in LIQUIDS else {}
         return State.from_files(**compound.files_in(folder, self.charges), solvent=solvent, **keys)
+
+    def _label(self, force_field: str | None) -> str | None:
+        """With a potential, the force field only meets the solvent."""
+        return " with ".join(filter(None, (self.potential, force_field))) or None
 
     def row(self, compound: Compound, molecule: Molecule, result: Result) -> dict[str, Any]:
         """With the result's Δf as the answer."""
         row: dict[str, Any] = {}
         if result.delta_f is not None and result.error is not None:
             row = {self.keys[0]: result.delta_f * self.per_kt, self.keys[1]: result.error * abs(self.per_kt)}
-        accuracy = MEASURED.get((self.name, self.solvent, molecule.force_field))
+        label = self._label(molecule.force_field)
+        accuracy = MEASURED.get((self.name, self.solvent, label))
         notes = [*molecule.notes, *(accuracy.outside(molecule) if accuracy else [])]
         if not compound.files and molecule.smiles != compound.smiles:
             notes.append(f"Its open stereochemistry was taken as {molecule.smiles}, which does not change the answer.")
         if row and result.target_reached is False:
             notes.append(f"The target error was not reached in {self.max_minutes:g} minutes.")
-        model = {"force_field": molecule.force_field, "model_error": accuracy and accuracy.rmse}
+        model = {"force_field": label, "model_error": accuracy and accuracy.rmse}
         return row | {"verdict": result.verdict, "reasons": result.reasons, "notes": notes} | model

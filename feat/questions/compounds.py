@@ -71,6 +71,16 @@ def read_compounds(source: Any, files: dict[str, Any], posed: bool = False) -> l
     return compounds
 
 
+def together(compounds: list[Compound]) -> Compound:
+    """Tautomers as one compound, whose SMILES has spaces between theirs."""
+    from feat.molecules.prepare.tautomers import require_isomers
+
+    if problem := next((each.problem for each in compounds if each.problem), None):
+        raise InputError(problem)
+    require_isomers(several := [str(each.smiles) for each in compounds])
+    return Compound(compounds[0].name, " ".join(several), notes=[note for each in compounds for note in each.notes])
+
+
 def _of_topology(path: Path, files: dict[str, Any]) -> Compound:
     if "coordinates" not in files and FORMATS.get(path.suffix.lower(), "PDB") != "PDB":
         raise InputError(f"{path} holds no coordinates. Give a file with one structure, as --coordinates FILE.")

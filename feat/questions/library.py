@@ -74,6 +74,7 @@ class Library:
             raise InputError(compounds[0].problem)
         self.question, self.compounds, self.root = question, compounds, root
         self.distinct = list({each.folder: each for each in compounds if not each.problem}.values())
+        self._formulas: dict[str | None, str] = {}  # pictures, by SMILES
         self._portrait: dict[str, str] = {}  # of a molecule that is asked about alone
         question.check(self.distinct)
 
@@ -83,8 +84,9 @@ class Library:
             if len(self.compounds) == 1 and not launch:  # whose failure is the command's
                 folder = self.root / self.compounds[0].folder
                 _keep(self.question.answer(self.compounds[0], folder, progress), folder)
-                molecule = load_molecule(**self.compounds[0].files_in(folder, self.question.charges))
-                self._portrait = portrait(mol, molecule.force_field) if (mol := known_structure(molecule)) else {}
+                if not self.question.compares:
+                    molecule = load_molecule(**self.compounds[0].files_in(folder, self.question.charges))
+                    self._portrait = portrait(mol, molecule.force_field) if (mol := known_structure(molecule)) else {}
             else:
                 try:
                     launch() if launch else calculate(self.question, self.distinct, self.root, self._counter(progress))
@@ -104,7 +106,9 @@ class Library:
         with locked(self.root):
             if (self.root / RECORD).exists():
                 stored = read_json(self.root / RECORD)
-                answered = [each for each in stored.get("folders", []) if (self.root / each / "result.json").exists()]
+                answered = [
+                    each for each in stored.get("folders", []) if any((self.root / each).glob("**/result.json"))
+                ]
                 begun = any((self.root / each).exists() for each in stored.get("folders", []))
                 if begun and (changed := [key for key in job if stored.get("job", {}).get(key) != job[key]]):
                     before = stored.get("job", {}).get(changed[0])
@@ -168,17 +172,20 @@ class Library:
     def quantity(self, rows: Table) -> report.Quantity:
         return self.question.quantity(next((row["force_field"] for row in rows if row["force_field"]), None))
 
-    @cached_property
-    def _pictures(self) -> dict[str, str]:
-        return {
-            each.smiles: picture_of_smiles(each.smiles) for each in self.distinct[: report.MAX_PICTURES] if each.smiles
-        }
+    def _formula(self, smiles: str | None) -> str:
+        if smiles and smiles not in self._formulas:
+            self._formulas[smiles] = picture_of_smiles(smiles.split()[0])
+        return self._formulas.get(smiles, "")
 
     def _write(self) -> Table:
         rows, pictures, drawn = Table(), list[str](), 0
         for compound in self.compounds:
             answer = self._answer(compound)
-            own = (answer.pictures or [self._pictures.get(str(compound.smiles), "")]) * (drawn < report.MAX_PICTURES)
+            own = (
+                answer.pictures or [self._formula(None if compound.problem else compound.smiles)]
+                if drawn < report.MAX_PICTURES
+                else []
+            )
             rows += answer.rows
             pictures += own + [""] * (len(answer.rows) - len(own))
             drawn += len(own)

@@ -10,17 +10,17 @@ import numpy as np
 import safetensors.numpy
 
 from feat.constants import KJ_PER_KCAL
-from feat.core.batches import spread
+from feat.core.batches import in_blocks, spread
 from feat.core.budget import OutOfTime
 from feat.core.stages import Progress
 from feat.core.task import derive_seed
 from feat.estimators import verdict as policy
 from feat.estimators.estimate import Estimate
 from feat.estimators.result import Result, StateResult, out_of_time
+from feat.mcmc.equilibrium.choice import sampler_for
 from feat.mcmc.equilibrium.molecules import MolecularSampler
 from feat.methods.conformers.census import CENSUS, Symmetries
 from feat.methods.conformers.counting import COUNTING, Counted, count
-from feat.methods.solvation import in_blocks
 from feat.methods.stopping import PATHS
 from feat.molecules.chemistry import lewis_structure
 from feat.molecules.shape import angles
@@ -59,10 +59,8 @@ class ConformerJob(Job[Arrays]):
 
     def compute(self, attempt: Attempt) -> tuple[Result, Arrays]:
         own, name, budget = self.state.components, str(self.state.name), attempt.budget
-        sampler, symmetries = (
-            MolecularSampler(self.state.stand_in, self.device),
-            Symmetries(self.state.stand_in.molecule),
-        )
+        sampler, symmetries = sampler_for(self.state.stand_in, self.device), Symmetries(self.state.stand_in.molecule)
+        assert isinstance(sampler, MolecularSampler)
         stages = attempt.stages(0, name, derive_seed(int(self.seed), METHOD), f"{METHOD}-{self.device.type}")
 
         def work(_: Progress) -> Counted:
@@ -70,7 +68,7 @@ class ConformerJob(Job[Arrays]):
                 return count(sampler, own if isinstance(own, Solution) else None, symmetries, self.target_error, stages)
 
         try:
-            (counted,) = side_by_side([work], 1, budget.stop, attempt.progress, learns=False)
+            (counted,) = side_by_side([work], 1, budget.stop, attempt.progress, learns=self.state.expensive)
         except OutOfTime:
             return out_of_time(METHOD, [], self.target_error), {}
         result, arrays = self._result(counted, symmetries)
@@ -83,6 +81,8 @@ class ConformerJob(Job[Arrays]):
         covered, notes = min(found.depth * kt, COUNTING.window), []
         if len(found.f) == CENSUS.most:
             notes.append(f"The list ends at its limit of {CENSUS.most:,} conformers.")
+        if counted.calls:
+            notes.append(f"The potential was called on {counted.calls:,} structures.")
         if covered < COUNTING.window:
             reasons.append(policy.shallow_census_reason(covered / KJ_PER_KCAL))
         telling = shape.torsions[: shape.bonds][census.wells[: shape.bonds].any(1) & (len(found.f) > 1), :4]
@@ -97,7 +97,7 @@ class ConformerJob(Job[Arrays]):
         lowest = lowest.at_best(policy.judge(reasons))
         result = Result(METHOD, *lowest.shown, lowest.verdict, [reason.text for reason in reasons], notes, kt)
         result = replace(result, target_error=self.target_error, target_reached=counted.error <= self.target_error)
-        name, frames = str(self.state.name), in_blocks(spread(census.frames, _SAVED))
+        name, frames = str(self.state.name), in_blocks(spread(counted.frames, _SAVED))
         states, metrics["chains"] = (
             {name: StateResult(*Estimate(0, 0, lowest.verdict).shown, lowest.verdict)},
             {name: frames.shape[1]},

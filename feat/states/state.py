@@ -13,12 +13,11 @@ import openmm.app
 import torch
 from torch import Tensor
 
-from feat import arguments
 from feat.constants import GAS_CONSTANT
 from feat.coordinates.symmetry import Symmetry
 from feat.errors import InputError
 from feat.molecules import checks
-from feat.molecules.chemistry import require_rdkit
+from feat.molecules.chemistry import atomic_numbers, net_charge, require_rdkit
 from feat.molecules.files import load_molecule
 from feat.molecules.files.reading import text_file
 from feat.molecules.graph import Restraint
@@ -31,7 +30,8 @@ from feat.potentials.checks import check_energy, in_its_precision
 from feat.potentials.context import ContextEnergy
 from feat.potentials.force_field import MolecularEnergy
 from feat.potentials.functions import EXPENSIVE, TorchEnergy
-from feat.potentials.named import POTENTIALS
+from feat.potentials.named import named_energy
+from feat.potentials.quantum import AseEnergy, is_ase_calculator
 from feat.states.functions import Function, fingerprint
 from feat.states.input_warnings import check_distances
 from feat.states.openmm_systems import OpenMMSystem
@@ -54,6 +54,8 @@ class State(Tabular):
     region: tuple[Restraint, ...] = ()
     potential: MolecularEnergy | None = None  # in place of a molecule's force field in the gas
     frames: np.ndarray | None = None  # of the user's trajectory
+    model: str | None = None  # the potential's name and a digest of any weights, if it is a quantum-level one of feat's
+    stands_in: bool = False  # for a `Solution`, whose own leg makes the step from a surrogate to the potential
 
     @staticmethod
     def from_openmm(
@@ -64,7 +66,8 @@ class State(Tabular):
         *,
         region: Region = (),
         trajectory: str | Path | None = None,
-        potential: Energy | str | None = None,
+        potential: Any = None,
+        weights: str | Path | None = None,
         global_parameters: Mapping[str, float] | None = None,
         solvent: str | None = None,
         box: float | None = None,
@@ -84,7 +87,8 @@ class State(Tabular):
             potential: a better energy than the System's: a torch function from positions (n, atoms, 3) in nm to
                 energies (n,) in kJ/mol. The System then only guides the search, and `potential` is called sparingly.
                 It is given CPU tensors. It stands for the molecule in the gas: a solvent's term is added to it.
-                It may also be the name of one of feat's own.
+                It may also be an ASE calculator, or `aimnet2`, `ani2x` or `gfn2-xtb`.
+            weights: a file of that network's weights, in place of its maker's.
             global_parameters: values for some of the System's global parameters. OpenMM then runs the System as it
                 is, solvent, constraints and barostat included, and switches them from state to state.
             solvent: an explicit one, such as `water` or `octanol`. An implicit one is a force of the System.
@@ -102,7 +106,7 @@ class State(Tabular):
             )
         molecule = checks.from_openmm(system, positions, topology)
         return _dissolved(
-            _of_molecule(molecule, temperature, region, trajectory, potential, name), solvent, box, timestep
+            _of_molecule(molecule, temperature, region, trajectory, potential, weights, name), solvent, box, timestep
         )
 
     @staticmethod
@@ -113,7 +117,8 @@ class State(Tabular):
         temperature: Any = 300.0,
         region: Region = (),
         trajectory: str | Path | None = None,
-        potential: Energy | str | None = None,
+        potential: Any = None,
+        weights: str | Path | None = None,
         global_parameters: Mapping[str, float] | None = None,
         box: float | None = None,
         timestep: Any = None,
@@ -134,7 +139,7 @@ class State(Tabular):
             raise InputError(f"polar_solvation can only be switched off in an implicit solvent, not in {solvent}.")
         molecule = load_molecule(topology, coordinates, **options)
         return _dissolved(
-            _of_molecule(molecule, temperature, region, trajectory, potential, name), solvent, box, timestep
+            _of_molecule(molecule, temperature, region, trajectory, potential, weights, name), solvent, box, timestep
         )
 
     @staticmethod
@@ -185,7 +190,8 @@ class State(Tabular):
     @cached_property
     def stand_in(self) -> "State":
         """The state itself or, if its solvent is explicit, the same with the cheap solute of its `Solution`."""
-        return replace(self, components=self.components.solute) if isinstance(self.components, Solution) else self
+        own = self.components
+        return replace(self, components=own.solute, stands_in=True) if isinstance(own, Solution) else self
 
     @property
     def size(self) -> tuple[type, int]:
@@ -216,7 +222,7 @@ class State(Tabular):
 
     def own_code(self) -> Energy | None:
         """The part of the energy that is the user's own code and so may change between runs, if any, in kT."""
-        own, energy = self.components, self.potential
+        own, energy = self.components, None if self.model else self.potential
         if isinstance(own, Function):
             return None if own.model else lambda x: own.energy(x.to(own.samples))
         if isinstance(own, Molecule) and any(type(force).__name__ == "PythonForce" for force in own.system.getForces()):
@@ -231,7 +237,7 @@ class State(Tabular):
             }
         if not isinstance(molecule, Molecule):
             return molecule.identity()
-        potential = self.potential and fingerprint(self.potential(_shaken(molecule, 4), forces=False)[0])
+        potential = self.model or (self.potential and fingerprint(self.potential(_shaken(molecule, 4), False)[0]))
         return {
             "topology": digest(repr([(a.name, a.residue.name) for a in molecule.topology.atoms()]).encode()),
             "force field or solvent": self._forces,
@@ -257,7 +263,8 @@ class State(Tabular):
             "solvent": ", ".join(solvents_of(molecule.system)) or "vacuum",
             "restraints": str(len(self.region) or ""),
             "trajectory frames": "" if self.frames is None else f"{len(self.frames):,}",
-            "energy": "" if self.potential is None else "a potential in place of the force field",
+            "energy": (self.model or "").partition(" ")[0]
+            or "a potential in place of the force field" * bool(self.potential),
         }
 
 
@@ -266,28 +273,31 @@ def _of_molecule(
     temperature: Any,
     region: Region,
     trajectory: str | Path | None,
-    potential: Energy | str | None,
+    potential: Any,
+    weights: str | Path | None,
     name: str | None,
 ) -> State:
-    kelvin, restraints, energy = _kelvin(temperature), read_region(region, molecule), None
+    kelvin, restraints, model = _kelvin(temperature), read_region(region, molecule), None
+    energy: MolecularEnergy | None = None
     check_distances(molecule, restraints)
-    if isinstance(potential, str):
-        energy = POTENTIALS[arguments.choice(potential.lower(), "potential", POTENTIALS)](molecule)
+    if isinstance(potential, str) or weights:
+        energy, model = named_energy(potential, molecule, weights)
+    elif is_ase_calculator(potential):
+        energy = AseEnergy(potential, atomic_numbers(molecule), net_charge(molecule.system))
     elif potential is not None:
         check_energy(potential, shaken := _shaken(molecule, 8).to(torch.get_default_dtype()), step=0.1)
         energy = TorchEnergy(in_its_precision(potential, shaken))
     frames = None if trajectory is None else read_frames(trajectory, molecule)
-    return State(molecule, name, kelvin, restraints, energy, frames)
+    return State(molecule, name, kelvin, restraints, energy, frames, model)
 
 
 def _dissolved(state: State, solvent: str | None, box: Any, timestep: Any) -> State:
     """The state in this explicit solvent, if there is one."""
     if not (liquid := liquid_named(solvent)):
         return state
-    if state.potential or state.frames is not None:
-        raise InputError(
-            f"A state in {liquid.name} takes no {'potential' if state.potential else 'trajectory'}. Use obc2."
-        )
+    if (state.potential and not state.expensive) or state.frames is not None:
+        cause = "trajectory" if state.frames is not None else "potential=openmm"
+        raise InputError(f"A state in {liquid.name} takes no {cause}. Use obc2.")
     return replace(state, components=Solution.of(state.molecule, liquid, state.temperature, box, timestep))
 
 

@@ -60,7 +60,7 @@ def test_a_transport_with_a_poor_overlap_goes_up_a_level(monkeypatch, tmp_path):
 def test_a_named_potential_that_is_cheap_is_sampled_directly():
     states = [examples.state("hydrogen-sulfide", solvent="obc2", potential=name) for name in (None, "OpenMM")]
     assert agrees(feat.free_energy(*states, method="switching"), 0, 1e-4)
-    with pytest.raises(feat.InputError, match="potential must be one of openmm"):
+    with pytest.raises(feat.InputError, match="potential must be one of aimnet2"):
         examples.state("hydrogen-sulfide", potential="magic")
 
 

@@ -26,6 +26,7 @@ class Ensemble:
     doubts: tuple[Reason, ...] = ()
     notes: tuple[str, ...] = ()
     surrogate: Molecule | None = None  # a force field, refitted to stand in for an expensive potential
+    fitted: int = 0  # the calls of that potential which the fit took
     metric: tuple[ZMatrix, Tensor] | None = None  # the mean Hessian of a confined molecule
     chains: Tensor = field(default_factory=lambda: torch.zeros(0))  # the frames as (frames, chains, ...)
     spacing: int = 1  # sweeps between them

@@ -15,7 +15,7 @@ from feat.mcmc import trajectories
 from feat.mcmc.conformer_search import SEARCH, chain_starts
 from feat.mcmc.diagnostics import disagreement, torsion_moments
 from feat.mcmc.equilibrium.base import Ensemble, EquilibriumSampler
-from feat.mcmc.equilibrium.settings import BatchSizes, LadderSettings
+from feat.mcmc.equilibrium.settings import LadderSettings
 from feat.mcmc.exchange import ReplicaExchange
 from feat.mcmc.integrators import InternalLeapfrog, mean_hessian
 from feat.mcmc.moves import Moves
@@ -80,7 +80,7 @@ class MolecularSampler(EquilibriumSampler):
         zmatrix, generator = ZMatrix.plan(self.graph, x), generator.manual_seed(derive_seed(stages.seed, "metric"))
         return Ensemble(metric=(zmatrix, mean_hessian(self.potential, zmatrix, x, self.state.kt, generator)))
 
-    def _searched(self, stages: Stages, key: str, own: LadderSettings, rng: torch.Generator) -> ReplicaExchange:
+    def searched(self, stages: Stages, key: str, own: LadderSettings, rng: torch.Generator) -> ReplicaExchange:
         """Structures that were embedded afresh, heated far above the top of the ladder, and cooled."""
         positions, seed = self.state.molecule.positions, derive_seed(stages.seed, key)
         x = embedded(self.graph, positions, self.configuration, SEARCH.structures, seed).to(self.device)
@@ -98,7 +98,7 @@ class MolecularSampler(EquilibriumSampler):
         """So many independent chains, in equilibrium."""
         starts, shortened = torch.as_tensor(self.state.molecule.positions, device=self.device), False
         if not own.confined:
-            searchers = self._searched(stages, f"{key}-search", own, rng)
+            searchers = self.searched(stages, f"{key}-search", own, rng)
             rng.manual_seed(derive_seed(stages.seed, key))
             starts, shortened = chain_starts(searchers, chains), searchers.shortened
         exchange = ReplicaExchange(self.moves, starts.expand(own.replicas, chains, -1, -1), self._beta, rng, own.steps)
@@ -152,7 +152,7 @@ class MolecularSampler(EquilibriumSampler):
         return self.potential.point(x).parts.double().sum(1) / self.state.kt
 
     def held_out(self, stages: Stages, key: str, level: int, generator: torch.Generator) -> ChainStarts:
-        chains = BatchSizes.of(torch.device("cpu") if self.state.expensive else self.device).held_out_chains
+        chains = self.sizes.held_out_chains
         exchange = self.burnt_in(stages, key, self.settings(level), chains, generator)
         if self._stretches:  # half of the chains start from the trajectory, to be compared with the other half
             theirs = self._relaxed(stages, f"{key}-trajectory", spread(self._stretches[1], chains // 2), exchange)

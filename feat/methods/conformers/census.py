@@ -2,16 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from torch import Tensor
 
-from feat.core.descent import minimised
 from feat.estimators.populations import BINS, Populations, binned, wells
 from feat.molecules.molecule import Molecule
 from feat.molecules.shape import Shape, angles, distinct
 from feat.potentials.base import Potential
+from feat.potentials.harmonic import relaxed
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,8 @@ class Census:
         # A cell has the molecule's own labels, and a class is all cells that symmetry makes equal.
         _, first, self._cells = np.unique(self._keys(bins, 0), return_index=True, return_inverse=True)
         keys, classes = np.unique(self._least_keys(bins[first]), return_inverse=True)
-        self._class_keys, self._classes = _by_count(keys, classes[self._cells])
+        order, ranks = _by_count(np.bincount(classes[self._cells]))
+        self._class_keys, self._classes = keys[order], ranks[classes][self._cells]
 
     def _keys(self, bins: np.ndarray, image: int) -> np.ndarray:
         """A hash of the wells that the frames' images are in."""
@@ -68,42 +68,40 @@ class Census:
         keys = self._least_keys(binned(angles(x, self._symmetries.rows)))
         return np.array([numbers.get(key, len(numbers)) for key in keys.tolist()])
 
-    def _within(self, classes: np.ndarray, window: float, most: int) -> int:
-        counts = np.bincount(classes)
-        return min(int((counts >= counts[0] * math.exp(-window)).sum()), most)
-
-    def _populations(self, classes: np.ndarray) -> Populations:
-        return Populations.of(classes, self._chains, self._within(classes, self._window, CENSUS.most))
-
-    @cached_property
+    @property
     def rough(self) -> Populations:
         """Of the classes as they are, which costs no minimisation."""
-        return self._populations(self._classes)
+        return Populations.of(self._classes, self._chains, _within(np.bincount(self._classes), self._window))
 
-    def conformers(self, potential: Potential, kt: float) -> tuple[Populations, Tensor]:
-        """The listed conformers and a structure of each, which is a minimum if the conformer has one.
+    def conformers(self, potential: Potential, kt: float) -> tuple[np.ndarray, Tensor]:
+        """Each frame's conformer; and a structure of each that may be listed, which is a minimum if it has one.
 
         Where torsions move together, as in a ring, some classes are only the fringe of another. So a class whose most
         typical frame slides into a larger class joins that one.
         """
-        count = self._within(self._classes, self._window + CENSUS.margin, 2 * CENSUS.most)
-        x = self.frames[self._typical(count)].float().to(potential.device)
-        structures, own = x.cpu().clone(), np.arange(count)
-
-        def energy(z: Tensor) -> tuple[Tensor, Tensor]:
-            point, forces = potential.evaluate(z.unflatten(1, (-1, 3)))
-            return point.parts.sum(1) / kt, forces.flatten(1) / kt
-
+        own = np.arange(_within(np.bincount(self._classes), self._window + CENSUS.margin, 2 * CENSUS.most))
+        x = self.frames[self._typical(len(own))].float().to(potential.device)
+        structures = x.cpu().clone()
         for iterations in CENSUS.iterations:
-            x = minimised(energy, x.flatten(1), iterations, CENSUS.force, math.inf)[0].view_as(x)
+            x = relaxed(potential, x, kt, iterations, CENSUS.force).x
             ends = self.classes_of(x)
             structures[ends == own] = x.cpu()[ends == own]
         homes = np.arange(len(self._class_keys))
         for k in own[ends < own]:
             homes[k] = homes[ends[k]]
-        kept, classes = _by_count(np.arange(len(homes)), homes[self._classes])
-        found = self._populations(classes)
-        return found, structures[kept[: len(found.f)]]
+        kept, classes = _by_count(np.bincount(homes[self._classes], minlength=len(homes)))
+        return classes[homes[self._classes]], structures[kept[: (ends >= own).sum()]]
+
+    def listed(
+        self, classes: np.ndarray, structures: Tensor, chosen: np.ndarray | slice, weights: np.ndarray | None = None
+    ) -> tuple[Populations, Tensor]:
+        """From the `conformers`, those within the window, by the `chosen` frames and their weights."""
+        classes = classes[chosen].clip(max=len(structures))
+        counts = np.bincount(classes, weights, len(structures))[: len(structures)]
+        order, ranks = _by_count(counts)
+        count = _within(counts[order], self._window)
+        found = Populations.of(np.append(ranks, len(ranks))[classes], self._chains[chosen], count, weights)
+        return found, structures[order[:count]]
 
     def _typical(self, count: int) -> np.ndarray:
         """For each of the first classes, the frame that is nearest to the middle of its cell."""
@@ -117,7 +115,11 @@ class Census:
         return ranked[np.unique(self._classes[ranked], return_index=True)[1]]  # type: ignore[no-any-return]
 
 
-def _by_count(names: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The classes' names and each frame's class, renumbered so that larger ones come first."""
-    order = (-np.bincount(classes, minlength=len(names))).argsort(kind="stable")
-    return names[order], order.argsort()[classes]
+def _within(counts: np.ndarray, window: float, most: int = CENSUS.most) -> int:
+    return min(int((counts >= counts[0] * math.exp(-window)).sum()), most)
+
+
+def _by_count(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The classes with the larger ones first, and the place of each in that order."""
+    order = (-counts).argsort(kind="stable")
+    return order, order.argsort()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +10,17 @@ import torch
 from torch import Tensor
 
 from feat.constants import KJ_PER_KCAL
+from feat.core.batches import resampled
 from feat.core.budget import lift_cutoff
 from feat.core.stages import Stages
 from feat.estimators import verdict as policy
 from feat.estimators.populations import Populations
 from feat.mcmc.equilibrium.molecules import MolecularSampler
+from feat.mcmc.equilibrium.surrogate import SurrogateSampler
 from feat.mcmc.starts import ChainStarts, warm_up
 from feat.methods.collection import Collection
 from feat.methods.conformers.census import Census, Symmetries
+from feat.methods.conformers.reranking import CALLS, Reranking
 from feat.methods.solvation import SOLVATION, dissolving
 from feat.methods.stopping import PATHS
 from feat.states.solutions import Solution
@@ -30,6 +33,8 @@ class CountingSettings:
     sweeps: int = 4  # of the whole ladder, in a slice
     first: int = 12  # slices before the first analysis
     growth: float = 1.25  # between analyses
+    surrogate_share: float = 0.5  # of the error, for counting under an expensive potential's surrogate
+    least_calls: int = 60  # of that potential, for each conformer
     coordinates: int = 20_000_000  # that are kept in each doubling of the run, which bounds the memory
 
 
@@ -44,6 +49,9 @@ class Counted(NamedTuple):
     error: float  # kT: the RMS error of the main conformers
     reasons: list[policy.Reason]
     census: Census
+    conformers: tuple[np.ndarray, Tensor]  # as the census gave them
+    frames: Tensor  # of equal weight, in order of time
+    calls: int = 0  # of an expensive potential
 
 
 class ConformerCollection(Collection):
@@ -54,6 +62,7 @@ class ConformerCollection(Collection):
         generator, chains = torch.Generator(sampler.device), sampler.sizes.free_chains
         self._exchange = sampler.burnt_in(stages, "burn-in", sampler.settings(), chains, generator)
         super().__init__([ChainStarts(self._exchange)], [sampler.space(self._exchange.replica().x)], generator)
+        self._dtype = torch.float32 if sampler.state.expensive else torch.float16  # which is enough for torsions
         self._jumps = 2 * self._exchange.replicas * bool(self._exchange.torsion_moves.count)
 
     def work(self, index: int) -> None:
@@ -64,7 +73,7 @@ class ConformerCollection(Collection):
         self._keep_moments(0, frames)
         first = index * len(frames)
         stride = 1 << (first * x.numel() // COUNTING.coordinates).bit_length()
-        self._keep("frames0", [frame.half() for k, frame in enumerate(frames, first) if k % stride == 0])
+        self._keep("frames0", [frame.to(self._dtype) for k, frame in enumerate(frames, first) if k % stride == 0])
 
     def counted(self, slices: int) -> Sampled:
         frames, doubts = self.frames(0, slices), policy.sampling_reasons(*self.disagreement(0, slices))
@@ -89,15 +98,13 @@ def count(
     sampler: MolecularSampler, solution: Solution | None, symmetries: Symmetries, target: float, stages: Stages
 ) -> Counted:
     """The sampler has the state, or the stand-in of the `solution`. The `target` is in kT."""
-    kt = sampler.state.kt
+    kt, sampler = sampler.state.kt, sampler.prepared(stages)
+    share = COUNTING.surrogate_share if sampler.state.expensive else 1.0
     if solution and len(symmetries.shape.torsions):
         collection, counted, first = _in_solution(sampler, solution, stages)
     else:
         collection = own = ConformerCollection(sampler, stages)
         counted, first = own.counted, COUNTING.first
-
-    def main_error(found: Populations) -> float:
-        return math.sqrt(np.mean(main**2)) if len(main := found.errors[found.f <= COUNTING.main / kt][1:]) else 0.0
 
     def analyse(slices: int, late: bool) -> Counted | None:
         lift_cutoff()
@@ -107,12 +114,42 @@ def count(
         sound = all(doubt == policy.short_search_reason() for doubt in doubts)
 
         def enough(found: Populations) -> bool:
-            return late or (sound and main_error(found) <= target and found.depth >= COUNTING.window / kt)
+            return late or (sound and _main_error(found, kt) <= share * target and found.depth >= COUNTING.window / kt)
 
         if enough(census.rough):
-            found, structures = census.conformers(sampler.potential, kt)
+            conformers = census.conformers(sampler.potential, kt)
+            found, structures = census.listed(*conformers, slice(None))
             if enough(found):
-                return Counted(found, structures, main_error(found), doubts, census)
+                return Counted(found, structures, _main_error(found, kt), doubts, census, conformers, census.frames)
         return None
 
-    return stages.run_until("conformers" + PATHS, collection, first, COUNTING.growth, analyse)
+    if not isinstance(sampler, SurrogateSampler):
+        return stages.run_until("conformers" + PATHS, collection, first, COUNTING.growth, analyse)
+    whole = stages.budget
+    stages.budget = whole.portion(0.5)
+    rough = stages.run_until("conformers" + PATHS, collection, first, COUNTING.growth, analyse)
+    stages.budget = whole
+    return _reranked(rough, sampler, target, stages)
+
+
+def _main_error(found: Populations, kt: float) -> float:
+    return math.sqrt(np.mean(main**2)) if len(main := found.errors[found.f <= COUNTING.main / kt][1:]) else 0.0
+
+
+def _reranked(rough: Counted, sampler: SurrogateSampler, target: float, stages: Stages) -> Counted:
+    (classes, structures), census = rough.conformers, rough.census
+    reranking = Reranking(sampler, census.frames, classes, len(structures))
+
+    def analyse(slices: int, late: bool) -> Counted | None:
+        chosen, weights, doubts = reranking.weighted(slices)
+        found, listed = census.listed(classes, structures, chosen, weights)
+        last = late or reranking.exhausted(slices) or policy.judge(doubts) == "unreliable"
+        if (error := _main_error(found, sampler.state.kt)) > target and not last:
+            return None
+        found = replace(found, depth=rough.populations.depth)
+        frames = resampled(census.frames[np.sort(chosen)], weights[chosen.argsort()] / weights.sum())
+        reasons = rough.reasons + doubts
+        return Counted(found, listed, error, reasons, census, rough.conformers, frames, sampler.fitted + len(chosen))
+
+    first = math.ceil(COUNTING.least_calls * (len(structures) + 1) / CALLS)
+    return stages.run_until("reranking" + PATHS, reranking, first, COUNTING.growth, analyse)

@@ -20,6 +20,7 @@ from feat.mcmc.starts import Starts
 from feat.methods.base import Ending, LegPlan, Outcome
 from feat.methods.collection import Collection, with_lost_paths
 from feat.methods.stopping import STOPPING, collect
+from feat.methods.transport.correction import SURROGATE_SHARE, corrected
 from feat.methods.transport.paths import Appended
 from feat.methods.transport.settings import LEVELS, PATHS
 
@@ -86,7 +87,8 @@ def run_levels(
     """From the reference to the state of a plan with one sampler, or else between its two. Level 0 may be `stored`."""
     stages, samplers, generator, began = plan.stages, plan.samplers, torch.Generator(plan.device), time.monotonic()
     pools = [[stored["samples"].to(plan.device) if stored else sampler.pilot.frames] for sampler in samplers]
-    outcomes = []
+    outcomes, transports = [], []
+    corrects = plan.states[0].expensive and not plan.states[0].stands_in
     for level in range(LEVELS.last + 1):
         key, reused = f"level{level}", None if level else stored
         for side, sampler in enumerate(samplers if level else ()):
@@ -101,17 +103,24 @@ def run_levels(
         short = stages.budget.remaining < 4 * (time.monotonic() - began) and not stages.begun(f"level{level + 1}")
         patience = LEVELS.patience * 3**level * len(samplers) ** 4  # two-sided chains mix slowly
         own = replace(plan, patience=math.inf if level == LEVELS.last or short else patience)
+        own = replace(own, target=SURROGATE_SHARE * plan.target) if corrects else own
         settings = replace(STOPPING, first=STOPPING.first // (2 if "anneal_steps" in trained.metrics else 1))
         ends = (REFERENCE, *plan.names)[-2:]
         outcome = collect(own, f"{key}-{trained.length}-step", trained.collection(starts), ends, settings)
         held_out = [outcome.samples[name].flatten(0, 1) for name in plan.names]
         metrics = {"map_overlap": trained.map_overlap(held_out), "level": level} | trained.metrics
         outcomes.append(outcome := replace(outcome, model=trained.tensors, losses=trained.losses, metrics=metrics))
+        transports.append(trained.transport)
         if outcome.ending is not Ending.ESCALATE:
             break
         # These chains join the training set, and the next level starts chains of its own.
         for pool, sampler, frames in zip(pools, samplers, held_out, strict=True):
             pool += [frames.to(plan.device)] * sampler.renewable
     if outcome.ending is Ending.OUT_OF_TIME:
-        return replace(min(outcomes, key=lambda each: each.rank), ending=outcome.ending)
+        level = min(range(len(outcomes)), key=lambda level: outcomes[level].rank)
+        outcome = replace(outcomes[level], ending=outcome.ending)
+    if corrects and outcome.leg.verdict != "unreliable":
+        transport = transports[level]
+        assert isinstance(transport, OneSidedTransport)
+        return corrected(plan, f"level{level}", transport, outcome)
     return outcome

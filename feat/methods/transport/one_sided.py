@@ -34,12 +34,12 @@ def train(data: TrainingData) -> TrainedTransport:
     )
     module.fit_kernels(q, data.seeded())
     overlap = choose_steps(module, PATHS.candidates(data.level, True), lambda: overlap_of(*_trial(data, module, x)))
-    offered, counted = (1, 1) if sampler.state.expensive else (0 if sampler.confined else PATHS.offers(overlap), 2)
+    offered = 0 if sampler.confined else PATHS.offers(overlap)
     return TrainedTransport(
         module,
         module.state_dict() | {"chart": space.zmatrix.rows, "samples": spread(x, LEVELS.stored_frames)},
         losses,
-        lambda starts: OneSidedCollection(module, starts[0], offered, counted, data.generator),
+        lambda starts: OneSidedCollection(module, starts[0], offered, 2, data.generator),
         lambda held_out: _map_overlap(data, module, held_out[0]),
         {"path_steps": module.steps},
     )

@@ -60,16 +60,14 @@ class OneSidedCollection(Collection):
 
     def work(self, index: int) -> None:
         starts, (works, ends) = self.starts[0], self._forward()
-        corrections = starts.correction(ends, with_lost_paths(works))
-        works, corrections = with_lost_paths(works + corrections).view(self._shape), corrections.view(self._shape)
-        ends = ends.view(*self._shape, *ends.shape[1:])
+        works, ends = with_lost_paths(works).view(self._shape), ends.view(*self._shape, *ends.shape[1:])
         reverse, frames = [], []
         for k in range(ITERATIONS_PER_SLICE):
             if starts.advance(index * ITERATIONS_PER_SLICE + k):
                 frames.append(starts.x.clone())
                 if self._offers:
-                    reverse.append(with_lost_paths(self._reverse() - starts.own_correction()))
-                    self._resample(reverse[-1], *(t[k, : self._offers] for t in (works, ends, corrections)))
+                    reverse.append(with_lost_paths(self._reverse()))
+                    self._resample(reverse[-1], *(t[k, : self._offers] for t in (works, ends)))
         if frames and not self._offers:  # no chain waits for a path, so all can run at once
             reverse = list(
                 with_lost_paths(self._transport.reverse_paths(torch.cat(frames), self.generator)).chunk(len(frames))
@@ -78,12 +76,9 @@ class OneSidedCollection(Collection):
         self._keep("reverse", reverse)
         self._keep_frames(0, index, frames)
 
-    def _resample(self, reverse: Tensor, works: Tensor, ends: Tensor, corrections: Tensor) -> None:
+    def _resample(self, reverse: Tensor, works: Tensor, ends: Tensor) -> None:
         starts = self.starts[0]
         log_weights = torch.cat([reverse[None], -works])
         gumbel = -torch.empty_like(log_weights).exponential_(generator=self.generator).log()
         winner, chain = (log_weights + gumbel).argmax(0), torch.arange(len(reverse), device=reverse.device)
-        own = torch.zeros_like(reverse) + starts.own_correction()
-        starts.adopt(
-            torch.cat([starts.x[None], ends])[winner, chain], torch.cat([own[None], corrections])[winner, chain]
-        )
+        starts.adopt(torch.cat([starts.x[None], ends])[winner, chain])

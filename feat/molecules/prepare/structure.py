@@ -144,7 +144,7 @@ def _completions(mol: Chem.Mol) -> Iterator[Chem.Mol]:
         yield isomer
 
 
-def _mirrored(mol: Chem.Mol) -> Chem.Mol:
+def mirrored(mol: Chem.Mol) -> Chem.Mol:
     image = Chem.Mol(mol)
     for atom in image.GetAtoms():
         atom.InvertChirality()
@@ -155,12 +155,19 @@ def _can_be_built(mol: Chem.Mol) -> bool:
     return rdDistGeom.EmbedMolecule(Chem.Mol(mol), maxAttempts=20, randomSeed=SEED) >= 0
 
 
-def _only_isomer(mol: Chem.Mol, source: str, either_hand: bool) -> Chem.Mol:
-    """The one stereoisomer that the input allows; a bridgehead that can only point one way need not be given."""
-    isomers: dict[str, Chem.Mol] = {}
+def stereoisomers(mol: Chem.Mol) -> Iterator[Chem.Mol]:
+    """The different ones that the input leaves open; a bridgehead that can only point one way is no choice."""
+    seen = set()
     for isomer in islice(_completions(mol), MOST_ISOMERS):
-        known = smiles_of(isomer) in isomers or (either_hand and smiles_of(_mirrored(isomer)) in isomers)
-        if not known and _can_be_built(isomer):
+        if (smiles := smiles_of(isomer)) not in seen and _can_be_built(isomer):
+            seen.add(smiles)
+            yield isomer
+
+
+def _only_isomer(mol: Chem.Mol, source: str, either_hand: bool) -> Chem.Mol:
+    isomers: dict[str, Chem.Mol] = {}
+    for isomer in stereoisomers(mol):
+        if not (either_hand and smiles_of(mirrored(isomer)) in isomers):
             isomers[smiles_of(isomer)] = isomer
         if len(isomers) > 1:
             raise InputError(

@@ -1,0 +1,46 @@
+"""A molecule's tautomers, and the stereoisomers that each of them stands for."""
+
+from rdkit import Chem, rdBase
+from rdkit.Chem.MolStandardize import rdMolStandardize
+from rdkit.Chem.rdMolDescriptors import CalcMolFormula
+
+from feat.errors import InputError
+from feat.molecules.chemistry import smiles_of
+from feat.molecules.prepare.structure import mirrored, stereoisomers
+
+MOST_TAUTOMERS, MOST_FORMS = 100, 16
+
+
+def enumerated(smiles: str) -> list[str]:
+    """By RDKit's rules. A centre or a double bond that takes part in the change loses its given configuration."""
+    enumerator = rdMolStandardize.TautomerEnumerator()
+    enumerator.SetMaxTautomers(MOST_TAUTOMERS + 1)
+    enumerator.SetMaxTransforms(100 * MOST_TAUTOMERS)
+    with rdBase.BlockLogs():
+        found = enumerator.Enumerate(Chem.MolFromSmiles(smiles))
+    if found.status != rdMolStandardize.TautomerEnumeratorStatus.Completed:
+        raise InputError(f"{smiles} has over {MOST_TAUTOMERS} tautomers. Give those to compare, as several SMILES.")
+    return sorted({smiles_of(each) for each in found})
+
+
+def require_isomers(several: list[str]) -> None:
+    formulas = [CalcMolFormula(Chem.MolFromSmiles(smiles)) for smiles in several]
+    for k, (smiles, formula) in enumerate(zip(several, formulas, strict=True)):
+        if formula != formulas[0]:
+            raise InputError(f"{several[0]} is {formulas[0]} and {smiles} is {formula}, so they are not tautomers.")
+        if smiles in several[:k]:
+            raise InputError(f"Two of these SMILES are the same tautomer, {smiles}. Give it once.")
+
+
+def forms(smiles: str) -> dict[str, int]:
+    """The stereoisomers that the SMILES leaves open. Two enantiomers are one entry, whose count is 2."""
+    counts: dict[str, int] = {}
+    with rdBase.BlockLogs():
+        for isomer in stereoisomers(Chem.AddHs(Chem.MolFromSmiles(smiles))):
+            image = smiles_of(mirrored(isomer))
+            counts[image if image in counts else smiles_of(isomer)] = 1 + (image in counts)
+            if len(counts) > MOST_FORMS:
+                raise InputError(
+                    f"{smiles} could be over {MOST_FORMS} stereoisomers. Mark its centres and double bonds."
+                )
+    return counts or {smiles: 1}
