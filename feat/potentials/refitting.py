@@ -31,9 +31,9 @@ class FitSettings:
     """
 
     bond: tuple[float, ...] = (4.0, 0.2, 0.004)
-    angle: tuple[float, ...] = (3.0, 0.3, 0.11)
-    brace: tuple[float, ...] = (0.5, 0.2, 0.007)  # a spring across two or three bonds, which couples them
-    torsion: float = 0.5
+    angle: tuple[float, ...] = (1.5, 0.3, 0.11)
+    brace: tuple[float, ...] = (0.3, 0.2, 0.007)  # a spring across two or three bonds, which couples them
+    torsion: tuple[float, ...] = (0.5, 2.0, 0.5)  # by order: the second also makes a ring or a trigonal atom flat
     coulomb: float = 0.3  # times 1 nm
     force_noise: float = 30.0  # kT/nm that count as much as one kT of energy
     outlier: float = 4.0  # kT of misfit, at which a frame counts half
@@ -125,16 +125,35 @@ def _all_terms(graph: nx.Graph, supple: Collection[int], x: Tensor) -> list[_Ter
         (list(graph.edges), FIT.bond),
         (angles, FIT.angle),
         (sorted(tuple(sorted(pair)) for pair in braces if not graph.has_edge(*pair)), FIT.brace),
-        ([four for four in chains + wags if not lines & set(four[1:3])], (FIT.torsion,) * 2 * len(_ORDERS)),
+        ([four for four in chains + wags if not lines & set(four[1:3])], 2 * FIT.torsion),
         ([(i, j) for i, j in combinations(graph, 2) if j not in steps[i] and near[i, j]], (FIT.coulomb,)),
     ]
     return [_Terms(atoms, sizes, x) for atoms, sizes in kinds if atoms]
 
 
-def _solved(terms: list[_Terms], table: Tensor, gaps: Gaps, caution: float) -> Tensor:
+def _prior(terms: list[_Terms], graph: nx.Graph, supple: Collection[int]) -> Tensor:
+    """The coefficients' inverse covariance.
+
+    The angles around an atom or a flat ring have a fixed sum, to first order. A pull on that sum would do the work of
+    a torsion near the frames, and dig a deep well far from them, so it is ruled out.
+    """
+    prior, angles = torch.eye(sum(own.basis[0].numel() for own in terms)), terms[1].atoms.tolist()
+    groups = [
+        [k for k, own in enumerate(angles) if own[1] == atom]
+        for atom in graph
+        if atom not in supple and graph.degree[atom] > 2
+    ]
+    rings = (set(ring) for ring in nx.simple_cycles(graph, 6) if not any(atom in supple for atom in ring))
+    for group in groups + [[k for k, own in enumerate(angles) if ring.issuperset(own)] for ring in rings]:
+        linear = terms[0].basis[0].numel() + 2 * torch.tensor(group)
+        prior[linear[:, None], linear] += 1000
+    return prior
+
+
+def _solved(terms: list[_Terms], table: Tensor, gaps: Gaps, prior: Tensor) -> Tensor:
     """The most likely coefficients of the columns of `table`. An atom's forces involve only a few of those."""
     weighted = table * gaps.weights[:, None]
-    normal, right = weighted.T @ table + caution * torch.eye(table.shape[1]), weighted.T @ gaps.energies
+    normal, right = weighted.T @ table + prior, weighted.T @ gaps.energies
     columns = torch.arange(table.shape[1]).split([own.basis[0].numel() for own in terms])
     scale = gaps.weights.sqrt()[:, None] / FIT.force_noise
     for atom in range(gaps.x.shape[1]):
@@ -158,10 +177,10 @@ def refitted(
     """
     gaps = Gaps(*(each.double().cpu() for each in gaps))
     terms, weights = _all_terms(graph, supple, gaps.x), gaps.weights
-    table = torch.cat([own.basis.flatten(1) for own in terms], 1)
+    table, prior = torch.cat([own.basis.flatten(1) for own in terms], 1), caution * _prior(terms, graph, supple)
     for _ in range(2):
         table, energies = (each - weights @ each / weights.sum() for each in (table, gaps.energies))
-        solution = _solved(terms, table, gaps._replace(energies=energies, weights=weights), caution)
+        solution = _solved(terms, table, gaps._replace(energies=energies, weights=weights), prior)
         weights = gaps.weights / (1 + ((energies - table @ solution) / FIT.outlier) ** 2)
     system = copy.deepcopy(molecule.system)
     for own, coefficients in zip(terms, solution.split([own.basis[0].numel() for own in terms]), strict=True):
