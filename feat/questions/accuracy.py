@@ -21,9 +21,11 @@ class Accuracy:
         return [f"It is unlike the molecules on which the model's error was measured: it {way}." for way in ways]
 
 
+_ORGANIC = ("H", "C", "N", "O", "S", "Cl", "Br", "I")
 # By question, solvent and force field.
 MEASURED: dict[tuple[str, str, str | None], Accuracy] = {
     ("solvation", "water", "GAFF2/ABCG2"): Accuracy(
-        1.3, "30 small molecules of FreeSolv, to which ABCG2 was fitted", 30, ("H", "C", "N", "O", "S", "Cl", "Br", "I")
-    )
+        0.95, "120 small molecules of FreeSolv, to which ABCG2 was fitted", 39, (*_ORGANIC, "F", "P")
+    ),
+    ("solvation", "water", "GAFF2/AM1-BCC"): Accuracy(0.84, "30 small molecules of FreeSolv", 30, _ORGANIC),
 }

@@ -82,7 +82,7 @@ class Question(ABC):
     def quantity(self, force_field: str | None) -> Quantity:
         model = f"{force_field or 'This force field'} in {self.solvent} has not been measured against experiment here."
         if accuracy := MEASURED.get((self.name, self.solvent, force_field)):
-            model = f"{force_field} is {accuracy.rmse:.1f} {self.unit} from experiment (RMSE) on {accuracy.basis}."
+            model = f"{force_field} is {accuracy.rmse:.2g} {self.unit} from experiment (RMSE) on {accuracy.basis}."
         own = self.wording()
         return own._replace(remarks=[*own.remarks, f"Reliable means converged, not accurate. {model}"])
 
