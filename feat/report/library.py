@@ -39,10 +39,10 @@ class Quantity(NamedTuple):
 
 
 def summary(quantity: Quantity, rows: Sequence[Row]) -> str:
-    printed = [row for row in rows if (row.get("conformer") or 0) <= _PRINTED]
+    printed = [row for row in rows if _rank(quantity, row) <= _PRINTED]
     table = [["name", quantity.heading, *quantity.details, "verdict", "smiles"]]
     for row in printed:
-        name, smiles = (_line(row[key] or "") * _leads(row) for key in ("name", "smiles"))
+        name, smiles = (_line(row[key] or "") * (_rank(quantity, row) == 1) for key in ("name", "smiles"))
         table.append([name, _answer(quantity, row), *_details(quantity, row), row["verdict"], smiles])
     texts = (f"{_line(row['name'])}: {text}" for row in printed for text in row["reasons"] + row["notes"])
     said = [wrapped(text, "  - ") for text in dict.fromkeys(texts)]
@@ -65,7 +65,7 @@ def page(
         name, smiles, value = escape(row["name"]), row["smiles"] or "", row[quantity.keys[0]]
         name = f'<a href="{escape(row["folder"])}/report.html">{name}</a>' if row["folder"] else name
         cells = [
-            f'<td data-key="{escape(smiles)}">{picture}{tag("div", smiles * _leads(row), "note")}</td>',
+            f'<td data-key="{escape(smiles)}">{picture}{tag("div", smiles * (_rank(quantity, row) == 1), "note")}</td>',
             f"<td>{name}</td>",
             f'<td class="value" data-key="{"" if value is None else value}">{_answer(quantity, row)}</td>',
             *(
@@ -92,9 +92,9 @@ def _details(quantity: Quantity, row: Row) -> list[str]:
     return ["" if row[quantity.keys[0]] is None else cell(row) for cell in quantity.details.values()]
 
 
-def _leads(row: Row) -> bool:
-    """Whether it is its molecule's first."""
-    return row.get("conformer") in (None, 1)
+def _rank(quantity: Quantity, row: Row) -> int:
+    """Among its molecule's conformers."""
+    return ("conformer" in quantity.keys and row["conformer"]) or 1
 
 
 def _line(text: str) -> str:

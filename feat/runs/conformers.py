@@ -20,7 +20,7 @@ from feat.estimators.result import Result, StateResult, out_of_time
 from feat.mcmc.equilibrium.choice import sampler_for
 from feat.mcmc.equilibrium.molecules import MolecularSampler
 from feat.methods.conformers.census import CENSUS, Symmetries
-from feat.methods.conformers.counting import COUNTING, Counted, count
+from feat.methods.conformers.counting import Counted, count, reach
 from feat.methods.stopping import PATHS
 from feat.molecules.chemistry import lewis_structure
 from feat.molecules.shape import angles
@@ -78,13 +78,13 @@ class ConformerJob(Job[Arrays]):
         found, kt, shape, census = counted.populations, self.state.kt, symmetries.shape, counted.census
         reasons = counted.reasons + policy.lowest_conformer_reasons(found.chains[0], found.depth)
         lowest = Estimate(-math.log(found.shares[0]), found.share_errors[0] / found.shares[0], policy.judge(reasons))
-        covered, notes = min(found.depth * kt, COUNTING.window), []
+        notes = []
         if len(found.f) == CENSUS.most:
-            notes.append(f"The list ends at its limit of {CENSUS.most:,} conformers.")
+            notes.append(f"The list ends early, at its limit of {CENSUS.most:,} conformers.")
         if counted.calls:
             notes.append(f"The potential was called on {counted.calls:,} structures.")
-        if covered < COUNTING.window:
-            reasons.append(policy.shallow_census_reason(covered / KJ_PER_KCAL))
+        if found.depth < reach(found, kt):
+            reasons.append(policy.shallow_census_reason(found.depth * kt / KJ_PER_KCAL))
         telling = shape.torsions[: shape.bonds][census.wells[: shape.bonds].any(1) & (len(found.f) > 1), :4]
         plain, names = np.hstack([telling, telling[:, 1:3]]), atom_names(self.state.stand_in.molecule.topology)
         metrics: dict[str, Any] = {

@@ -101,6 +101,11 @@ def test_a_folder_takes_a_longer_list_but_loses_nothing(calls, tmp_path):
     assert (tmp_path / "results.csv").read_bytes() == before
 
 
+def test_a_users_column_may_have_the_name_of_another_questions_key(calls, tmp_path):
+    (tmp_path / "list.csv").write_text("smiles,conformer\nS,first\n")
+    assert main(["solvation", str(tmp_path / "list.csv"), "-o", str(tmp_path / "out")]) == 0
+
+
 def test_an_interrupt_leaves_the_rows_so_far(calls, tmp_path):
     def interrupt(leg, stage, share):
         if share:

@@ -19,7 +19,7 @@ from feat.mcmc.equilibrium.molecules import MolecularSampler
 from feat.mcmc.equilibrium.surrogate import SurrogateSampler
 from feat.mcmc.starts import ChainStarts, warm_up
 from feat.methods.collection import Collection
-from feat.methods.conformers.census import Census, Symmetries
+from feat.methods.conformers.census import CENSUS, Census, Symmetries
 from feat.methods.conformers.reranking import CALLS, Reranking
 from feat.methods.solvation import SOLVATION, dissolving
 from feat.methods.stopping import PATHS
@@ -33,6 +33,7 @@ class CountingSettings:
     sweeps: int = 4  # of the whole ladder, in a slice
     first: int = 12  # slices before the first analysis
     growth: float = 1.25  # between analyses
+    floppy: int = 100_000  # frames, by which the lowest conformer has shown itself, unless there are too many to list
     surrogate_share: float = 0.5  # of the error, for counting under an expensive potential's surrogate
     least_calls: int = 60  # of that potential, for each conformer
     coordinates: int = 20_000_000  # that are kept in each doubling of the run, which bounds the memory
@@ -110,11 +111,12 @@ def count(
         lift_cutoff()
         frames, chains, doubts = counted(slices)
         census = Census(symmetries, frames, chains, COUNTING.window / kt)
+        late |= len(frames) >= COUNTING.floppy and census.rough.depth < policy.CENSUS_DEPTH.floor
         # More frames cannot mend a search that was cut short.
         sound = all(doubt == policy.short_search_reason() for doubt in doubts)
 
         def enough(found: Populations) -> bool:
-            return late or (sound and _main_error(found, kt) <= share * target and found.depth >= COUNTING.window / kt)
+            return late or (sound and _main_error(found, kt) <= share * target and found.depth >= reach(found, kt))
 
         if enough(census.rough):
             conformers = census.conformers(sampler.potential, kt)
@@ -130,6 +132,11 @@ def count(
     rough = stages.run_until("conformers" + PATHS, collection, first, COUNTING.growth, analyse)
     stages.budget = whole
     return _reranked(rough, sampler, target, stages)
+
+
+def reach(found: Populations, kt: float) -> float:
+    """How many kT above the lowest conformer the list should be complete."""
+    return float(found.f[-1]) if len(found.f) == CENSUS.most else COUNTING.window / kt
 
 
 def _main_error(found: Populations, kt: float) -> float:
