@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from feat.molecules.chemistry import known_structure
 from feat.molecules.molecule import Molecule
 
 
@@ -19,6 +20,19 @@ class Accuracy:
         ways = [f"has {len(symbols)} atoms, and they had up to {self.most_atoms}"] * (len(symbols) > self.most_atoms)
         ways += [f"has {symbol}, and none of them had" for symbol in sorted({*symbols} - {*self.elements})]
         return [f"It is unlike the molecules on which the model's error was measured: it {way}." for way in ways]
+
+
+def weak_spots(molecule: Molecule) -> list[str]:
+    """What is known to go wrong with its parameters, whatever the question."""
+    if molecule.force_field != "GAFF2/ABCG2" or not (mol := known_structure(molecule)):
+        return []
+    from rdkit import Chem
+
+    note = (
+        "ABCG2 gives the ring nitrogens of a pyrimidine or triazine a third of their usual charge, which can make the "
+        "molecule several kcal/mol less soluble in water. Compare with charges=am1bcc."
+    )
+    return [note] * mol.HasSubstructMatch(Chem.MolFromSmarts("[nX2;r6]c[nX2;r6]"))
 
 
 _ORGANIC = ("H", "C", "N", "O", "S", "Cl", "Br", "I")

@@ -17,7 +17,7 @@ from feat.molecules.molecule import Molecule
 from feat.molecules.prepare.ambertools import charge_model, search_path
 from feat.molecules.solvent import MODELS
 from feat.potentials.named import checked_name
-from feat.questions.accuracy import MEASURED
+from feat.questions.accuracy import MEASURED, weak_spots
 from feat.questions.compounds import Compound
 from feat.report.library import Quantity
 from feat.runs.free_energy import usable_device
@@ -127,7 +127,7 @@ class Question(ABC):
             row = {self.keys[0]: result.delta_f * self.per_kt, self.keys[1]: result.error * abs(self.per_kt)}
         label = self._label(molecule.force_field)
         accuracy = MEASURED.get((self.name, self.solvent, label))
-        notes = [*molecule.notes, *(accuracy.outside(molecule) if accuracy else [])]
+        notes = [*molecule.notes, *weak_spots(molecule), *(accuracy.outside(molecule) if accuracy else [])]
         if not compound.files and molecule.smiles != compound.smiles:
             notes.append(f"Its open stereochemistry was taken as {molecule.smiles}, which does not change the answer.")
         if row and result.target_reached is False:

@@ -1,6 +1,7 @@
 """The free energy of moving a molecule from one phase to another: solvation, and partitioning between two solvents."""
 
 import math
+from dataclasses import dataclass
 from pathlib import Path
 
 from feat.core.stages import Progress
@@ -25,7 +26,10 @@ class Solvation(Question):
         return Quantity(f"Solvation free energy in {self.where}", "ΔG (kcal/mol)", self.keys, [meaning])
 
 
+@dataclass(frozen=True)
 class LogP(Solvation):
+    charges: str = "am1bcc"  # which agree better with measured partitioning; see docs/solvation.md
+
     name, start, unit, keys = "logp", "water", "log units", ("logp", "error")
     solvents = tuple(name for name in LIQUIDS if name != "water")
     per_kt = -1 / math.log(10)
