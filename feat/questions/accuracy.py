@@ -42,4 +42,8 @@ MEASURED: dict[tuple[str, str, str | None], Accuracy] = {
         0.95, "120 small molecules of FreeSolv, to which ABCG2 was fitted", 39, (*_ORGANIC, "F", "P")
     ),
     ("solvation", "water", "GAFF2/AM1-BCC"): Accuracy(0.84, "30 small molecules of FreeSolv", 30, _ORGANIC),
+    ("logp", "octanol", "GAFF2/AM1-BCC"): Accuracy(
+        0.82, "11 aromatic drug-like molecules of SAMPL6", 39, ("H", "C", "N", "O", "F", "Cl")
+    ),
+    ("logp", "octanol", "GAFF2/ABCG2"): Accuracy(1.8, "6 molecules of SAMPL6", 37, ("H", "C", "N", "O", "F", "Cl")),
 }
