@@ -44,7 +44,8 @@ def summary(quantity: Quantity, rows: Sequence[Row]) -> str:
     for row in printed:
         name, smiles = (_line(row[key] or "") * (_rank(quantity, row) == 1) for key in ("name", "smiles"))
         table.append([name, _answer(quantity, row), *_details(quantity, row), row["verdict"], smiles])
-    texts = (f"{_line(row['name'])}: {text}" for row in printed for text in row["reasons"] + row["notes"])
+    several = len({row["name"] for row in rows}) > 1
+    texts = (f"{_line(row['name'])}: " * several + text for row in printed for text in row["reasons"] + row["notes"])
     said = [wrapped(text, "  - ") for text in dict.fromkeys(texts)]
     said += [f"  - {len(rows) - len(printed):,} higher conformers are in results.csv."] * (len(printed) < len(rows))
     parts = [quantity.title, aligned(table), "\n".join(said), "\n".join(wrapped(text, "") for text in quantity.remarks)]
