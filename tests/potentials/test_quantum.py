@@ -9,6 +9,7 @@ from torch import Tensor
 
 import feat
 from feat.errors import InputError
+from feat.molecules.geometry import dihedrals
 from feat.potentials.force_field import make_potential
 from feat.potentials.harmonic import quantum_correction, relaxed
 from feat.potentials.named import named_energy
@@ -128,20 +129,19 @@ def as_function(system, extra=lambda x: 0):
 
 def test_holes_and_failures_of_a_potential_get_no_weight_and_are_counted():
     def holes(x):
-        chance = ((x[:, 0] - x[:, 1]).detach().double().norm(dim=1) * 1e6).frac()
-        return torch.where(chance < 0.002, -500.0, torch.where(chance < 0.004, math.nan, 0.0))
+        angle = dihedrals(x.detach(), torch.arange(4)[None])[:, 0].rad2deg()
+        return torch.where((angle - 59).abs() < 1, -500.0, torch.where((angle - 62).abs() < 2, math.nan, 0.0))
 
     system, positions = examples.chain(4, 10.0)
     state = feat.State.from_openmm(system, positions, potential=as_function(examples.chain(4, 14.0)[0], holes))
     result = feat.free_energy(state, target_error=0.03)
-    assert examples.agrees(result, examples.chain_f(4, 14.0), 0.004) and "a hole or no value at" in " ".join(
-        result.notes
-    )
+    assert abs(result.delta_f - examples.chain_f(4, 14.0, first=(64, 418))) < 4 * result.error
+    assert result.verdict == "marginal" and "a hole or no value at" in " ".join(result.notes)
 
 
 def test_a_potential_serves_in_an_explicit_solvent():
     raised = as_function(examples.molecule("hydrogen-sulfide").system, lambda x: 5.0)
-    states = [examples.state("hydrogen-sulfide", solvent="hexane", potential=each) for each in (None, raised)]
+    states = [examples.state("hydrogen-sulfide", solvent="water", potential=each) for each in (None, raised)]
     assert examples.agrees(feat.free_energy(*states, target_error=0.2), 5 / examples.KT)
 
 
@@ -150,7 +150,6 @@ def test_conformers_follow_the_potential_and_not_the_force_field(monkeypatch):
     from rdkit import Chem
 
     from feat.molecules.chemistry import lewis_structure
-    from feat.molecules.geometry import dihedrals
     from feat.potentials.functions import TorchEnergy
 
     molecule = examples.molecule("butynol")

@@ -116,7 +116,10 @@ def count(
         sound = all(doubt == policy.short_search_reason() for doubt in doubts)
 
         def enough(found: Populations) -> bool:
-            return late or (sound and _main_error(found, kt) <= share * target and found.depth >= reach(found, kt))
+            covered = found.depth >= reach(found, kt) and not policy.lowest_conformer_reasons(
+                found.chains[0], found.depth
+            )
+            return late or (sound and covered and _main_error(found, kt) <= share * target)
 
         if enough(census.rough):
             conformers = census.conformers(sampler.potential, kt)
