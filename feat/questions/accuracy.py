@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from feat.molecules.chemistry import known_structure
 from feat.molecules.molecule import Molecule
 
+_SMALL = 30  # atoms
+
 
 @dataclass(frozen=True)
 class Accuracy:
@@ -14,6 +16,10 @@ class Accuracy:
     basis: str
     most_atoms: int
     elements: tuple[str, ...]
+    drugs: "Accuracy | None" = None  # which holds instead for a molecule of drug size
+
+    def of(self, molecule: Molecule) -> "Accuracy":
+        return self.drugs if self.drugs and len(molecule.positions) > _SMALL else self
 
     def outside(self, molecule: Molecule) -> list[str]:
         symbols = [atom.element.symbol for atom in molecule.topology.atoms()]
@@ -39,7 +45,11 @@ _ORGANIC = ("H", "C", "N", "O", "S", "Cl", "Br", "I")
 # By question, solvent and force field.
 MEASURED: dict[tuple[str, str, str | None], Accuracy] = {
     ("solvation", "water", "GAFF2/ABCG2"): Accuracy(
-        0.95, "120 small molecules of FreeSolv, to which ABCG2 was fitted", 39, (*_ORGANIC, "F", "P")
+        0.95,
+        "120 small molecules of FreeSolv, to which ABCG2 was fitted",
+        39,
+        (*_ORGANIC, "F", "P"),
+        Accuracy(3.8, "15 drug-like ones", 52, ("H", "C", "N", "O", "F", "P", "S", "Cl", "Br")),
     ),
     ("solvation", "water", "GAFF2/AM1-BCC"): Accuracy(0.84, "30 small molecules of FreeSolv", 30, _ORGANIC),
     ("logp", "octanol", "GAFF2/AM1-BCC"): Accuracy(

@@ -83,6 +83,7 @@ class Question(ABC):
         model = f"{force_field or 'This force field'} in {self.solvent} has not been measured against experiment here."
         if accuracy := MEASURED.get((self.name, self.solvent, force_field)):
             model = f"{force_field} is {accuracy.rmse:.2g} {self.unit} from experiment (RMSE) on {accuracy.basis}."
+            model += f" It is {drugs.rmse:.2g} on {drugs.basis}." if (drugs := accuracy.drugs) else ""
         own = self.wording()
         return own._replace(remarks=[*own.remarks, f"Reliable means converged, not accurate. {model}"])
 
@@ -126,7 +127,7 @@ class Question(ABC):
         if result.delta_f is not None and result.error is not None:
             row = {self.keys[0]: result.delta_f * self.per_kt, self.keys[1]: result.error * abs(self.per_kt)}
         label = self._label(molecule.force_field)
-        accuracy = MEASURED.get((self.name, self.solvent, label))
+        accuracy = (measured := MEASURED.get((self.name, self.solvent, label))) and measured.of(molecule)
         notes = [*molecule.notes, *weak_spots(molecule), *(accuracy.outside(molecule) if accuracy else [])]
         if not compound.files and molecule.smiles != compound.smiles:
             notes.append(f"Its open stereochemistry was taken as {molecule.smiles}, which does not change the answer.")

@@ -126,6 +126,11 @@ def test_an_answer_shows_its_models_error_and_where_that_ends(calls, monkeypatch
     assert "has 11 atoms" in printed and "has O, and none" in printed
 
 
+def test_a_molecule_of_drug_size_gets_the_error_of_drugs():
+    measured = accuracy.Accuracy(0.7, "", 10, (), drugs := accuracy.Accuracy(3.0, "", 50, ()))
+    assert [measured.of(examples.molecule(name)) for name in ("butynol", "lidocaine")] == [measured, drugs]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
