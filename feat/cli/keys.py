@@ -42,7 +42,7 @@ _ATOM: Any = Annotated[int | Text, Field(union_mode="left_to_right")]
 _TORSION = Annotated[list[_ATOM] | Text, Field(union_mode="left_to_right")]
 _REGION = {"torsion": _TORSION, "degrees": _list(Number), "distance": _list(_ATOM), "nm": _list(Length)}
 STATE = _each(Text, "topology coordinates smiles charges solvent potential weights trajectory include_dir model")
-STATE |= _each(Positive, "temperature timestep box") | _each(_list(Text), "forcefield parameters")
+STATE |= _each(Positive, "temperature timestep box dielectric") | _each(_list(Text), "forcefield parameters")
 STATE |= _each(dict[Text, Number], "global_parameters settings")
 STATE |= {"polar_solvation": bool, "region": _list(_section(_REGION))}
 _SWITCHING = (
@@ -61,7 +61,9 @@ JOB = {"molecule": _section(STATE), "states": dict[Text, _section(STATE)], **OPT
 JOB |= {"sample": _section(_SAMPLE), "diffusion": _section(_DIFFUSION)}
 QUESTION = {key: JOB[key] for key in ("seed", "max_minutes", "device", "output")} | {"error": Positive}
 QUESTION |= {key: STATE[key] for key in ("solvent", "temperature", "charges", "box", "timestep", "coordinates")}
-QUESTION |= {key: STATE[key] for key in ("forcefield", "parameters", "include_dir", "potential", "weights")}
+QUESTION |= {
+    key: STATE[key] for key in ("forcefield", "parameters", "include_dir", "potential", "weights", "dielectric")
+}
 
 _CHECKER: TypeAdapter[Job] = TypeAdapter(_section(JOB))
 _SECTIONS = {

@@ -6,6 +6,7 @@ import numpy as np
 
 from feat.estimators import verdict as policy
 from feat.estimators.estimate import Array, Estimate
+from feat.estimators.exponential import exponential_average
 from feat.estimators.leg import analyze_leg
 
 # How far below the usual gap a hole begins, in kT and in median deviations: far beyond any tail of real structures.
@@ -15,9 +16,14 @@ _HOLE, _DEVIATIONS = 25.0, 20.0
 class Reweighting(NamedTuple):
     estimate: Estimate
     reasons: list[policy.Reason]
+    lasting: list[policy.Reason]  # those that more frames cannot mend
     note: str
-    settled: bool  # whether more frames would leave the verdict as it is
-    weights: Array  # of the frames in the potential's own ensemble; they sum to one
+    weights: Array  # of the called frames in the potential's own ensemble; they sum to one
+
+    def meets(self, target: float) -> bool:
+        """Whether more frames would be of no use for this error."""
+        hopeless = policy.judge(self.lasting) == "unreliable"
+        return hopeless or (self.reasons == self.lasting and self.estimate.error <= target)
 
 
 def bounded(gaps: Array) -> tuple[Array, int]:
@@ -29,21 +35,24 @@ def bounded(gaps: Array) -> tuple[Array, int]:
     return np.where(holes, usual + depth, gaps.clip(max=usual + depth)), int(holes.sum())
 
 
-def spread_of(gaps: Array) -> float:
+def spread_of(gaps: Array, weights: Array | None = None) -> float:
     """Their standard deviation, if it were not for outliers."""
-    return float(np.subtract(*np.quantile(gaps, [0.84, 0.16]))) / 2
+    return float(np.subtract(*np.quantile(gaps, [0.84, 0.16], method="inverted_cdf", weights=weights))) / 2
 
 
-def reweighting(gaps: Array, weights: Array, chains: np.ndarray | None = None) -> Reweighting:
-    """`gaps` are the potential less the surrogate in kT, on frames that have these `weights` under the surrogate."""
-    gaps, holes = bounded(gaps)
-    works = gaps - np.log(weights / weights.mean())
-    leg, shares = analyze_leg(works, forward_chains=chains, escorted=True), np.exp(works.min() - works)
-    effective = shares.sum() ** 2 / (shares**2).sum() / leg.forward.inefficiency
-    spread = spread_of(gaps)
+def reweighting(gaps: Array, offered: Array, chances: Array, chains: np.ndarray | None = None) -> Reweighting:
+    """Frames with the weights `offered` under the surrogate were called by these `chances`, which are zero for the
+    others. `gaps` are the potential less the surrogate at those that were, in kT."""
+    (gaps, holes), called = bounded(gaps), chances > 0
+    weights, works = offered[called] / chances[called] / offered.mean(dtype=np.float64), np.full(len(offered), np.inf)
+    with np.errstate(divide="ignore"):
+        works[called] = gaps - np.log(weights)
+    leg, shares = analyze_leg(works, forward_chains=chains, escorted=True), exponential_average(works[called]).weights
+    spread, effective = spread_of(gaps, weights), leg.forward.ess / leg.forward.inefficiency
     hopeless, too_few = policy.misfit_reasons(spread), policy.surrogate_reasons(effective, len(gaps))
-    reasons = (hopeless or too_few) + policy.hole_reasons(holes, len(gaps))
+    lasting = hopeless + policy.hole_reasons(holes, len(gaps))
+    reasons = lasting + too_few * (not hopeless)
     note = f"The potential differs from its surrogate by ±{spread:.1f} kT."
     note += f" It had a hole or no value at {holes:,} of {len(gaps):,} frames, which got no weight." * bool(holes)
     estimate = Estimate(leg.estimate.delta_f, leg.estimate.error, policy.judge(reasons))
-    return Reweighting(estimate, reasons, note, bool(hopeless) or not too_few, shares / shares.sum())
+    return Reweighting(estimate, reasons, lasting, note, shares / shares.sum())

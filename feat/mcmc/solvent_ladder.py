@@ -46,13 +46,23 @@ class Sweep(NamedTuple):
 
 
 class SolventLadder:
-    """Independent ladders of so many windows. `conformers` are equilibrium samples of the decoupled solute."""
+    """Independent ladders of so many windows, of which the last `dissolved` are all the solution itself.
+
+    `conformers` are equilibrium samples of the decoupled solute.
+    """
 
     def __init__(
-        self, boxes: Boxes, windows: int, path: CouplingPath, conformers: Tensor, generator: torch.Generator
+        self,
+        boxes: Boxes,
+        windows: int,
+        path: CouplingPath,
+        conformers: Tensor,
+        generator: torch.Generator,
+        dissolved: int = 1,
     ) -> None:
         self.boxes, self.path, self.conformers, self.generator = boxes, path, conformers, generator
-        self.schedule = torch.linspace(0, 1, windows, dtype=torch.float64)
+        self.dissolved = dissolved
+        self.schedule = (torch.arange(windows, dtype=torch.float64) / (windows - dissolved)).clamp(max=1)
         self.replicas = torch.arange(boxes.count).view(-1, windows)  # that are in each window
         self.inside = torch.ones(boxes.count, dtype=torch.bool)  # whether each replica's solute is within its region
         self.blown_up = torch.zeros((), dtype=torch.int64)  # slices that were run again
@@ -166,10 +176,11 @@ class Settling(Task):
 
     def _respace(self) -> None:
         """Between neighbours, the two mean energy gaps sum to the square of the thermodynamic length."""
-        schedule, path = self._ladder.schedule, self._ladder.path
+        path, gaps = self._ladder.path, len(self._ladder.schedule) - self._ladder.dissolved
+        schedule = self._ladder.schedule[: gaps + 1]
         middles, bonding = (schedule[1:] + schedule[:-1]) / 2, self._ladder.boxes.model.liquid.bonding
         slowness = path.at("slowness", middles) + (bonding - 1) * path.at("charge", middles)
-        lengths = self._divergences.clamp(min=0).sqrt() * slowness
+        lengths = self._divergences[:gaps].clamp(min=0).sqrt() * slowness
         reached = np.cumsum([0, *(lengths + 0.1 * lengths.mean() + 1e-9).tolist()])
         schedule.copy_(
             torch.as_tensor(np.interp(np.linspace(0, reached[-1], len(schedule)), reached, schedule.numpy()))

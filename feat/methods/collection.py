@@ -11,6 +11,7 @@ from torch import Tensor
 from feat.coordinates.spaces import Space
 from feat.core.task import Task, WhenLate
 from feat.estimators.leg import Leg, analyze_leg
+from feat.estimators.verdict import Reason
 from feat.mcmc.annealing import Annealing
 from feat.mcmc.diagnostics import disagreement, torsion_moments
 from feat.mcmc.starts import Starts, warm_up
@@ -26,6 +27,7 @@ class Collection(Task):
     when_late = WhenLate.PAUSE
     escorted = True
     exact = True  # works with a step-size bias do not obey Crooks' relation, and only the forward ones count
+    lasting: Sequence[Reason] = ()  # those reasons of the last `leg` that no more slices can mend
 
     def __init__(self, starts: Sequence[Starts], spaces: Sequence[Space], generator: torch.Generator) -> None:
         super().__init__(0, generator)
@@ -33,12 +35,12 @@ class Collection(Task):
         self._series: dict[str, list[Tensor]] = {}  # each entry has one row for each iteration, or for each slice
         self._lengths: dict[str, list[int]] = {}
 
-    def _keep(self, name: str, rows: Sequence[Tensor]) -> None:
+    def _keep(self, name: str, rows: Sequence[Tensor] | Tensor) -> None:
         """Add this slice's rows, if it has any."""
         chunks, lengths = self._series.setdefault(name, []), self._lengths.setdefault(name, [])
         lengths.append(len(rows))
         if len(rows):
-            chunks.append(torch.stack(list(rows)).cpu())
+            chunks.append((rows if isinstance(rows, Tensor) else torch.stack(list(rows))).cpu())
 
     def _first(self, name: str, slices: int) -> Tensor:
         chunks = self._series[name]

@@ -16,13 +16,12 @@ from feat.estimators.correlation import statistical_inefficiency
 from feat.estimators.estimate import Estimate
 from feat.estimators.leg import Direction, Leg
 from feat.estimators.replicas import Analysis, Replicas, unsettled_shifts
-from feat.estimators.reweighting import reweighting
 from feat.mcmc.equilibrium.molecules import MolecularSampler
-from feat.mcmc.equilibrium.surrogate import SurrogateSampler
 from feat.mcmc.exchange import ReplicaExchange
 from feat.mcmc.solvent_ladder import DYNAMICS, Settling, SolventLadder
 from feat.methods.base import LegPlan, Outcome
 from feat.methods.collection import Collection
+from feat.methods.screening import ScreenedCollection
 from feat.methods.stopping import StoppingSettings, collect
 from feat.potentials.box_model import BOX, BoxModel
 from feat.potentials.boxes import Boxes
@@ -35,6 +34,8 @@ from feat.states.solutions import Solution
 class SolvationSettings:
     windows: int = 32  # which fill two cores; more would each have to settle
     large: int = 60  # atoms, above which there are twice as many
+    dissolved: int = 8  # of them that are the solution itself, if its frames are to be reweighted to a potential
+    frames_a_call: tuple[int, int] = (2, 12)  # of that potential: until the reweighting is sound, and afterwards
     most_ladders: int = 4  # more fill more cores, and each has to settle
     warm_up: float = 0.05  # the share of a run that is left out
     first: int = 10  # slices, times the liquid's `memory`, before the first analysis: fewer judge the error poorly
@@ -56,28 +57,30 @@ def box_model(sampler: MolecularSampler, solution: Solution) -> BoxModel:
     )
 
 
-def dissolving(sampler: MolecularSampler, solution: Solution, stages: Stages) -> "SolventCollection":
-    """Ladders that have settled, from the solution's stand-in, which the sampler has, to the solution."""
+def dissolving(sampler: MolecularSampler, solution: Solution, stages: Stages) -> tuple[SolventLadder, ReplicaExchange]:
+    """Ladders that have settled, from the solution's stand-in to the solution; and chains of that stand-in, which the
+    sampler has."""
     model, device, own = box_model(sampler, solution), sampler.device, SOLVATION
     windows = own.windows * (1 + (model.solute.n > own.large))
     ladders = own.most_ladders if device.type == "cuda" else 16 * allocated_cores() // windows
     begun = [count for count in range(1, own.most_ladders + 1) if stages.begun(f"{count}-ladders")]
     ladders = begun[0] if begun else min(max(ladders, 1), own.most_ladders)  # so that a run resumes on any machine
     boxes = Boxes(model, ladders * windows, device)
-    ladder = SolventLadder(boxes, windows, PATH, sampler.pilot.frames, torch.Generator(device))
+    dissolved = own.dissolved if sampler.state.expensive else 1
+    ladder = SolventLadder(boxes, windows, PATH, sampler.pilot.frames, torch.Generator(device), dissolved)
     stages.complete(f"{ladders}-ladders", "sampling (solvent)", Settling(ladder), share=1.0)
     ladder.use(ladder.schedule)
-    chains = sampler.untrained_starts(stages, "conformers", ladder.generator).exchange
-    return SolventCollection(ladder, sampler, chains, solution)
+    return ladder, sampler.untrained_starts(stages, "conformers", ladder.generator).exchange
 
 
 def solvate(plan: LegPlan, solution: Solution) -> Outcome:
     """The plan's one sampler has the solution's stand-in, and its two names are the stand-in's and the solution's."""
     (sampler,), own = plan.samplers, SOLVATION
     assert isinstance(sampler, MolecularSampler)
-    collection = dissolving(sampler, solution, plan.stages)
-    collection.surrogate = sampler if isinstance(sampler, SurrogateSampler) else None
-    ladder = collection.ladder
+    ladder, chains = dissolving(sampler, solution, plan.stages)
+    collection = (ReweightedSolvent if sampler.state.expensive else SolventCollection)(
+        ladder, chains, sampler, solution
+    )
     model, windows = ladder.boxes.model, len(ladder.schedule)
     stopping = StoppingSettings(own.first * model.liquid.memory, own.growth, most_works=own.most_frames)
     outcome = collect(plan, "windows", collection, plan.names, stopping)
@@ -106,23 +109,23 @@ def solvate(plan: LegPlan, solution: Solution) -> Outcome:
 
 
 class SolventCollection(Collection):
-    """Keeps each frame's energy in every window, its torsions, and the solute's frames in the last window.
+    """Keeps each frame's energy in every window, its torsions, and the solute's frames in the last windows.
 
     Fresh conformers come from `chains` of the stand-in that keep running. The chance errors of a fixed set of frames
     would never average out, and no error bar would see them.
     """
 
-    surrogate: SurrogateSampler | None = None  # if the dissolved frames are to be reweighted to its potential
     analysis: Analysis  # this and the following are from the last analysis
     crossings: int
     pure_volume: float
     dissolved: Tensor
 
     def __init__(
-        self, ladder: SolventLadder, sampler: MolecularSampler, chains: ReplicaExchange, solution: Solution
+        self, ladder: SolventLadder, chains: ReplicaExchange, sampler: MolecularSampler, solution: Solution
     ) -> None:
         super().__init__([], [], ladder.generator)
         self.ladder, self._solution, self._space = ladder, solution, sampler.space(sampler.pilot.frames)
+        self._sampler, self._last = sampler, slice(-ladder.dissolved, None)
         least, most = SOLVATION.chain_sweeps
         sweeps = sampler.pilot.mixing / (SOLVATION.mixed_after * len(sampler.graph))
         self._chains, self._sweeps = chains, int(min(max(sweeps, least), most))
@@ -139,11 +142,15 @@ class SolventCollection(Collection):
         found = self.ladder.slice()
         angles = self._space.watched(found.solutes.flatten(0, 2)).unflatten(0, found.replicas.shape)
         kept = {"energies": found.energies, "replicas": found.replicas.short(), "inside": found.inside}
-        kept |= {"angles": angles.half(), "volumes": found.volumes[:, :, [0, -1]], "frames": found.solutes[:, :, -1]}
-        if self.surrogate:
-            kept["gaps"] = self.surrogate.correction(kept["frames"].flatten(0, 1)).view(kept["frames"].shape[:2])
+        kept |= {"angles": angles.half(), "volumes": found.volumes[:, :, [0, -1]]}
         for name, rows in kept.items():
-            self._keep(name, list(rows))
+            self._keep(name, rows)
+        last = (each[:, :, self._last].flatten(1, 2).clone() for each in (found.solutes, found.inside))
+        self._take(index, *last)
+
+    def _take(self, index: int, frames: Tensor, inside: Tensor) -> None:
+        """A slice's dissolved frames, as (sweeps, windows of the solution, atoms, 3)."""
+        self._keep("frames", frames)
 
     def exhausted(self, slices: int) -> bool:
         return False
@@ -156,8 +163,8 @@ class SolventCollection(Collection):
         return rows[int(SOLVATION.warm_up * len(rows)) :].numpy()
 
     def last_window(self, slices: int) -> tuple[Tensor, np.ndarray]:
-        """The dissolved solute's frames (sweeps, ladders, atoms, 3), and the replica that held each."""
-        return self._first("frames", slices), self._first("replicas", slices)[:, :, -1].numpy()
+        """The dissolved solute's frames (sweeps, windows of the solution, atoms, 3), and the replica that held each."""
+        return self._first("frames", slices), self._first("replicas", slices)[:, :, self._last].flatten(1).numpy()
 
     def works(self, slices: int) -> dict[str, np.ndarray]:
         return {name: self._counted(name, slices) for name in ("energies", "replicas", "inside")}
@@ -172,16 +179,10 @@ class SolventCollection(Collection):
             model.to_bulk(self.pure_volume, filled),
             math.sqrt(growth.var() * statistical_inefficiency(growth) / len(growth)),
         )
-        inside, overlap, notes = replicas.inside[:, :, -1].T, found.least_overlap, []
+        inside, overlap = replicas.inside[:, :, self._last].reshape(len(replicas.inside), -1).T, found.least_overlap
         frames = self._counted("frames", slices).swapaxes(0, 1)[inside]
-        reasons, dissolved = policy.solvent_ladder_reasons(self.crossings, overlap), torch.as_tensor(frames)
-        if self.surrogate and len(frames):
-            gaps, chains = self._counted("gaps", slices).T[inside], replicas.replicas[:, :, -1].T[inside]
-            step = reweighting(gaps, np.ones(len(gaps)), chains)
-            correction, dissolved = correction + step.estimate, resampled(dissolved, step.weights)
-            reasons += step.reasons
-            notes.append(f"{step.note} It was called on {self.surrogate.fitted + len(gaps):,} structures.")
-        self.dissolved = in_blocks(dissolved)
+        reasons = policy.solvent_ladder_reasons(self.crossings, overlap)
+        self.dissolved = in_blocks(torch.as_tensor(frames))
         if (angles := self._counted("angles", slices).astype(np.float32)).shape[-1]:
             shifts = unsettled_shifts(np.concatenate([np.cos(angles), np.sin(angles)], axis=-1), found.influence)
             torsion = self._space.watched_name(int(shifts.argmax()) % angles.shape[-1])
@@ -192,4 +193,24 @@ class SolventCollection(Collection):
         count = replicas.replicas.size
         counted = Direction(count, 0, None, count / found.inefficiency, found.inefficiency)
         texts = [reason.text for reason in reasons]
-        return Leg(start, end, {"mbar": estimate}, texts, counted, overlap=overlap, notes=notes)
+        return Leg(start, end, {"mbar": estimate}, texts, counted, overlap=overlap)
+
+
+class ReweightedSolvent(SolventCollection, ScreenedCollection):
+    """Goes on from the dissolved surrogate to the potential that it stands in for."""
+
+    _sound = False  # whether the last analysis had calls enough
+
+    def _take(self, index: int, frames: Tensor, inside: Tensor) -> None:
+        super()._take(index, frames, inside)
+        self._screen(index, frames.flatten(0, 1), inside.flatten(), SOLVATION.frames_a_call[self._sound])
+
+    def leg(self, slices: int, start: str, end: str) -> Leg:
+        leg, chains = super().leg(slices, start, end), self.last_window(slices)[1].ravel()
+        if not self.dissolved.numel():  # no frame has been within the region
+            return leg
+        step, called = self.reweighted(slices, int(SOLVATION.warm_up * len(chains)), chains)
+        self._sound, self.lasting = step.meets(leg.estimate.error / 2), step.lasting
+        self.dissolved = in_blocks(resampled(called, step.weights))
+        reasons = leg.reasons + [reason.text for reason in step.reasons]
+        return replace(leg, estimates={"mbar": leg.estimate + step.estimate}, reasons=reasons, notes=[step.note])

@@ -42,9 +42,10 @@ def collect(
         )
         # More paths cannot mend a search that was cut short, so that doubt does not keep the leg going.
         doubts = [doubt for own in outcome.doubts.values() for doubt in own if doubt != policy.short_search_reason()]
-        sound = not doubts and leg.verdict == "reliable"
+        lasting = {reason.text for reason in collection.lasting}
+        sound = not doubts and (leg.verdict == "reliable" or (bool(lasting) and lasting == {*leg.reasons}))
         latest = slices == collection.done  # a resumed run may have saved more, which giving up here would waste
-        if sound and error <= plan.target:
+        if (sound and error <= plan.target) or policy.judge(collection.lasting) == "unreliable":
             return outcome
         if late:
             return replace(outcome, ending=Ending.OUT_OF_TIME)

@@ -36,6 +36,12 @@ def bond_graph(molecule: Molecule) -> nx.Graph:
     return graph
 
 
+def atom_kinds(graph: nx.Graph) -> dict[int, str]:
+    """A label for each atom, which is the same for those that the bonds do not tell apart."""
+    hashes = nx.weisfeiler_lehman_subgraph_hashes(graph, node_attr="symbol", iterations=len(graph) // 2)
+    return {atom: own[-1] for atom, own in hashes.items()}
+
+
 def keeps_handedness(graph: nx.Graph, atom: int) -> bool:
     """Whether the atom cannot invert, as a flat one or an amine's nitrogen can."""
     return graph.degree[atom] > 3 or (graph.degree[atom] == 3 and graph.nodes[atom]["symbol"] in _STABLE_PYRAMIDS)

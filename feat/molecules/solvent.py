@@ -1,6 +1,7 @@
 """Implicit solvent: which model a System has, adding one, and making sure that it has parameters for each atom."""
 
 import copy
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -25,6 +26,7 @@ MODELS = {
 SOLVENTS = ("vacuum", *MODELS)
 SOLVENT_FORCES = (openmm.GBSAOBCForce, openmm.CustomGBForce, openmm.AmoebaGeneralizedKirkwoodForce)
 
+MAX_DIELECTRIC = 1000.0
 SMALLEST_RADIUS = 0.05  # nm. The models' own go down to 0.08.
 _FALLBACK_RADIUS = 0.15  # nm: what tleap and OpenMM give an element that is not in their tables
 _TABULATED = {"H", "D", "C", "N", "O", "F", "Si", "P", "S", "Cl"}
@@ -170,6 +172,20 @@ def remove_polar_solvation(system: openmm.System) -> None:
                 force.setParticleParameters(atom, 0.0, *rest)
             else:
                 force.setParticleParameters(atom, [0.0, *rest])
+
+
+def set_dielectric(system: openmm.System, dielectric: float) -> None:
+    """Give the System's solvent model this dielectric constant, in place of water's."""
+    if not (forces := [force for _, force, _ in _known_models(system)]):
+        raise InputError("A dielectric constant applies only with an implicit solvent, such as obc2.")
+    for force in forces:
+        if isinstance(force, openmm.GBSAOBCForce):
+            force.setSolventDielectric(dielectric)
+            continue
+        for k in range(force.getNumEnergyTerms()):
+            energy, kind = force.getEnergyTermParameters(k)
+            energy = re.sub(r"solventDielectric=[-+.\de]+", f"solventDielectric={dielectric:.16g}", energy)
+            force.setEnergyTermParameters(k, energy, kind)
 
 
 def _model_of(force: openmm.Force) -> str:

@@ -72,8 +72,8 @@ def conformers(
 ) -> Table:
     """A row for each conformer within 3 kcal/mol of a molecule's lowest, with `dg_kcal_mol` and `population`.
 
-    `error` is the target for the RMS error of those within 2 kcal/mol, and `output` also gets `conformers.sdf`. The
-    rest is as in `solvation`.
+    `error` is the target for the RMS error of those within 2 kcal/mol, and `output` also gets `conformers.sdf`. An
+    implicit solvent takes another liquid's `dielectric` constant. The rest is as in `solvation`.
     """
     return _asked("conformers", molecules, output, progress, solvent=solvent, error=error, **settings)
 

@@ -52,6 +52,7 @@ class Question(ABC):
     charges: str = "abcg2"
     potential: str | None = None
     weights: str | None = None
+    dielectric: float | None = None
     box: float | None = None
     timestep: float | None = None
     seed: int = 0
@@ -91,12 +92,15 @@ class Question(ABC):
         """Refuse at once what every molecule would fail on."""
         if self.solvent not in LIQUIDS and (self.box or self.timestep):
             raise InputError("box and timestep apply only with an explicit solvent, such as water.")
+        if self.dielectric is not None and self.solvent not in MODELS:
+            raise InputError("dielectric applies only with an implicit solvent, such as obc2.")
         if not any(compound.files for compound in compounds):
             search_path()
 
     @property
     def where(self) -> str:
-        return f"{self.solvent} at {self.temperature:g} K"
+        medium = f" with a dielectric constant of {self.dielectric:g}" if self.dielectric else ""
+        return f"{self.solvent}{medium} at {self.temperature:g} K"
 
     @property
     def per_kt(self) -> float:
@@ -115,6 +119,7 @@ class Question(ABC):
         keys = {"name": solvent, "temperature": self.temperature, **keys}
         keys |= {"potential": self.potential, "weights": self.weights}
         keys |= {"box": self.box, "timestep": self.timestep} if solvent in LIQUIDS else {}
+        keys |= {"dielectric": self.dielectric} if solvent in MODELS else {}
         return State.from_files(**compound.files_in(folder, self.charges), solvent=solvent, **keys)
 
     def _label(self, force_field: str | None) -> str | None:

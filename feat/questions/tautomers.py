@@ -49,7 +49,10 @@ class Total(NamedTuple):
     row: dict[str, Any]
 
 
+@dataclass(frozen=True)
 class Tautomers(Question):
+    charges: str = "am1bcc"  # since ABCG2 fails on pyrimidines, which so many tautomers are
+
     name, compares = "tautomers", True
     keys = (*Question.keys, "population", *_PARTS, "potential")
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from feat.core.stages import Progress
+from feat.errors import InputError
 from feat.molecules.liquids import LIQUIDS
 from feat.questions.base import Answer, Question
 from feat.questions.compounds import Compound
@@ -24,6 +25,11 @@ class Solvation(Question):
     def wording(self) -> Quantity:
         meaning = "This is G(solution) − G(gas), at equal concentrations."
         return Quantity(f"Solvation free energy in {self.where}", "ΔG (kcal/mol)", self.keys, [meaning])
+
+    def check(self, compounds: list[Compound]) -> None:
+        if self.dielectric is not None:
+            raise InputError("A dielectric constant alone gives no sound solvation free energy. Name a real solvent.")
+        super().check(compounds)
 
 
 @dataclass(frozen=True)

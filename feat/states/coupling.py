@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from feat.core.batches import spread
-from feat.molecules.graph import rotors
+from feat.molecules.graph import atom_kinds, rotors
 from feat.molecules.parameters.tables import Tables
 from feat.potentials.boxes import Coupling
 from feat.potentials.force_field import KernelPotential
@@ -46,11 +46,11 @@ class CouplingPath:
         conformer, or one that is far higher in all of these equilibrium `frames`.
         """
         tables, taken, frames = solute.tables, Tables(solute.tables.n), spread(frames, 256)
-        kinds = nx.weisfeiler_lehman_subgraph_hashes(graph, node_attr="symbol", iterations=len(graph) // 2)
+        kinds = atom_kinds(graph)
         for i, j, *turning in rotors(graph).tolist():
             own = {atoms: series[3:] for atoms, series in tables.series.items() if set(atoms[1:3]) == {i, j}}
             height = sum(2 * np.hypot(series[::2], series[1::2]).sum() for series in own.values()) / kt
-            sides = [[kinds[k][-1] for k in graph[end] if k not in (i, j)] for end in (i, j)]
+            sides = [[kinds[k] for k in graph[end] if k not in (i, j)] for end in (i, j)]
             if height < 2 * self.barrier or any(len(side) > 1 and len(set(side)) == 1 for side in sides):
                 continue
             before, after = solute.point(frames), solute.point(_half_turned(frames, i, j, turning))

@@ -127,7 +127,8 @@ class State(Tabular):
     ) -> "State":
         """A molecule from AMBER, PDB, GROMACS, CHARMM or OpenMM files. The rest is as in `from_openmm`.
 
-        `options` are `solvent`, `forcefield`, `parameters`, `include_dir` and `polar_solvation`, as in a job file.
+        `options` are those of a job file: `solvent`, `dielectric`, `polar_solvation`, `forcefield`, `parameters` and
+        `include_dir`.
         """
         if _simulated(
             global_parameters, timestep, region=region, trajectory=trajectory, potential=potential, box=box, **options

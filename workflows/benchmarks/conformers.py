@@ -19,6 +19,7 @@ from rdkit import Chem
 from rdkit.Chem import rdMolAlign
 
 import feat
+from feat.molecules.chemistry import lewis_structure
 
 DRUGS = {
     "ibuprofen": "CC(C)Cc1ccc(cc1)[C@H](C)C(=O)O",
@@ -26,7 +27,7 @@ DRUGS = {
     "imatinib": "Cc1ccc(NC(=O)c2ccc(CN3CCN(C)CC3)cc2)cc1Nc1nccc(-c2cccnc2)n1",
 }
 SAME = 0.5  # Å of heavy-atom RMSD
-SOLVENTS = ("chloroform", "acetonitrile", "methanol")
+SOLVENTS = {"chloroform": 4.8, "acetonitrile": 37.5, "methanol": 32.7}  # and their dielectric constants
 HARTREE, KT = 627.509, 0.0083144626 * 298.15  # kcal/mol; kJ/mol
 
 
@@ -70,11 +71,16 @@ def crest(given):
         commands.row(name, f"{cost['wall']:.0f}", len(ours), f"{seconds:.0f}", len(theirs), *shares)
 
 
-def balance(smiles, solvent, folder, minutes):
+def balance(smiles, solvent, folder, given):
     """G(|φ| > 90°) − G(|φ| < 90°) and its error, in kJ/mol, from all frames of the search for conformers."""
-    mol = conformers(smiles, folder, "--solvent", solvent, f"max_minutes={minutes}")[0][0]
+    solvent, options = (solvent, []) if given.explicit else ("obc2", [f"dielectric={SOLVENTS[solvent]}"])
+    if not (folder / "results.csv").exists():
+        options += ["--solvent", solvent, "--error", "0.2", f"max_minutes={given.minutes}"]
+        commands.command("conformers", smiles, "-o", folder, *options)
+    own = next(folder.glob("molecules/*"))
+    mol = lewis_structure(feat.State.from_files(own / "molecule.prmtop", own / "molecule.inpcrd").molecule)
     atoms = mol.GetSubstructMatch(Chem.MolFromSmarts("c[NX3][CH1]=O"))
-    samples = feat.load_samples(next(folder.glob("molecules/*")), solvent)
+    samples = feat.load_samples(own, solvent)
     share = samples.average(lambda frames: np.cos(mdtraj.compute_dihedrals(frames, [atoms], periodic=False)) > 0)
     return KT * np.log(share.value / (1 - share.value)), KT * share.error / share.value / (1 - share.value)
 
@@ -88,10 +94,11 @@ def balances(given):
             next(row for row in table if (row["id"], row["solvent"], row["flag"]) == (name, each, ""))
             for each in SOLVENTS
         ]
-        folders = (Path("runs", f"balance-{name}-{solvent}") for solvent in SOLVENTS)
+        folders = (
+            Path("runs", f"{'balance' if given.explicit else 'implicit'}-{name}-{solvent}") for solvent in SOLVENTS
+        )
         ours = [
-            balance(row["smiles"], row["solvent"], folder, given.minutes)
-            for row, folder in zip(rows, folders, strict=True)
+            balance(row["smiles"], row["solvent"], folder, given) for row, folder in zip(rows, folders, strict=True)
         ]
         theirs = [float(row["dg_kj_mol"]) for row in rows]
         correlations.append(np.corrcoef([value for value, _ in ours], theirs)[0, 1])
@@ -109,5 +116,6 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=parts)
     parser.add_argument("names", nargs="+")
     parser.add_argument("--minutes", type=float, default=30, help="for each balance in each solvent")
+    parser.add_argument("--explicit", action="store_true", help="real solvents, in place of their dielectric constants")
     arguments = parser.parse_args()
     parts[arguments.part](arguments)

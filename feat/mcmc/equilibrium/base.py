@@ -15,6 +15,7 @@ from feat.estimators.verdict import Reason
 from feat.mcmc.equilibrium.settings import BatchSizes
 from feat.mcmc.starts import Starts
 from feat.molecules.molecule import Molecule
+from feat.potentials.least_squares import Gaps
 from feat.states.state import State
 
 
@@ -27,6 +28,7 @@ class Ensemble:
     notes: tuple[str, ...] = ()
     surrogate: Molecule | None = None  # a force field, refitted to stand in for an expensive potential
     fitted: int = 0  # the calls of that potential which the fit took
+    gaps: Gaps | None = None  # what those calls gave, less the first force field
     metric: tuple[ZMatrix, Tensor] | None = None  # the mean Hessian of a confined molecule
     chains: Tensor = field(default_factory=lambda: torch.zeros(0))  # the frames as (frames, chains, ...)
     spacing: int = 1  # sweeps between them

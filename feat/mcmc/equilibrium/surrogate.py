@@ -1,13 +1,15 @@
 """Equilibrium samples of a molecule whose potential is expensive, with a force field as its surrogate."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import torch
 from torch import Tensor
 
-from feat.core.batches import draw
+from feat.core.batches import draw, spread
 from feat.core.stages import Stages
 from feat.core.task import derive_seed
 from feat.errors import InputError
@@ -16,8 +18,11 @@ from feat.mcmc.equilibrium.molecules import MolecularSampler
 from feat.mcmc.equilibrium.settings import LadderSettings
 from feat.mcmc.exchange import ReplicaExchange
 from feat.mcmc.tasks import Production
+from feat.potentials.base import Potential
 from feat.potentials.force_field import FunctionPotential, make_potential
-from feat.potentials.refitting import Gaps, refitted
+from feat.potentials.forecast import Forecast
+from feat.potentials.least_squares import Gaps
+from feat.potentials.refitting import refitted
 from feat.states.state import State
 
 
@@ -33,12 +38,17 @@ class SurrogateSettings:
     stray: float = 7.0  # kT, times one plus the root of the atoms, by which a fit's frames may exceed the force field's
     attempts: int = 4  # at a fit that does not stray
     caution: float = 10.0  # the factor on it after each
-    hole: float = (
-        10.0  # times the usual gap to the force field, and at least as many kT, from which a frame is left out
-    )
+    hole: float = 10.0  # times one plus the usual gap in kT, from which a frame is left out of a fit
+    normalising: int = 4096  # frames, over which a forecast's weights are averaged
+    forecast_atoms: int = 100  # above which a forecast's equations would take gigabytes
 
 
 SURROGATE = SurrogateSettings()
+
+
+def _ordinary(gaps: Tensor) -> Tensor:
+    distances = (gaps - gaps.nanmedian()).abs()
+    return distances < SURROGATE.hole * (distances.nanmedian() + 1)
 
 
 class SurrogateSampler(MolecularSampler):
@@ -69,7 +79,7 @@ class SurrogateSampler(MolecularSampler):
                 caution *= own.caution
             else:
                 break
-        return replace(found, fitted=calls)
+        return replace(found, fitted=calls, gaps=gaps)
 
     def searched(self, stages: Stages, key: str, own: LadderSettings, rng: torch.Generator) -> ReplicaExchange:
         """On the force field itself, since a fit says nothing of the tangled structures that a search begins with."""
@@ -93,16 +103,39 @@ class SurrogateSampler(MolecularSampler):
         return x, torch.where(torch.arange(len(x), device=self.device) < len(frames[0]), 1.0, own.fading)
 
     def _gaps(self, x: Tensor, weights: Tensor) -> Gaps:
-        (point, forces), (true, true_forces) = self.potential.evaluate(x), self._true.evaluate(x)
-        energies = (true.parts.double().sum(1) - point.parts.double().sum(1)) / self.state.kt
-        distances = (energies - energies.nanmedian()).abs()
-        sound = (distances < SURROGATE.hole * (distances.nanmedian() + 1)) & true_forces.isfinite().flatten(1).all(1)
+        energies, forces = self._difference(self._true, self._plain.potential, x)
+        sound = _ordinary(energies) & forces.isfinite().flatten(1).all(1)
         if 2 * sound.sum() <= len(x):
             raise InputError(
                 f"The potential has no sound energy and forces at {int((~sound).sum())} of {len(x)} ordinary "
                 "structures of this molecule. Check its units, and that it covers the molecule's elements and charge."
             )
-        return Gaps(*(each[sound] for each in (x, energies, (true_forces - forces) / self.state.kt, weights)))
+        return Gaps(*(each[sound] for each in (x, energies, forces, weights)))
+
+    def _difference(self, first: Potential, second: Potential, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Of the energies and the forces, in kT."""
+        (point, forces), (other, other_forces), kt = first.evaluate(x), second.evaluate(x), self.state.kt
+        return (point.parts.double().sum(1) - other.parts.double().sum(1)) / kt, (forces - other_forces) / kt
+
+    @cached_property
+    def _forecast(self) -> Forecast:
+        gaps = self.pilot.gaps
+        assert gaps
+        energies, forces = self._difference(self._plain.potential, self.potential, gaps.x)
+        left = gaps.x, gaps.energies + energies, gaps.forces + forces, gaps.weights
+        return Forecast(self.graph, Gaps(*(each.cpu() for each in left)))
+
+    def forecast(self, x: Tensor, gaps: Tensor) -> Callable[[Tensor], Tensor]:
+        """A cheap guess of the weights that `correction` gives to frames on the CPU, which are one on average.
+
+        It learns from the calls of the fit, and from any further `gaps` at x.
+        """
+        frames = spread(self.pilot.frames, SURROGATE.normalising).cpu()
+        if len(self.graph) > SURROGATE.forecast_atoms:
+            return lambda x: torch.ones(len(x))
+        guess = self._forecast.fitted(x[sound := _ordinary(gaps)], gaps[sound])
+        level = (-guess(frames)).logsumexp(0) - math.log(len(frames))
+        return lambda x: (-guess(x) - level).clamp(max=30).exp()
 
     def given(self, pilot: Ensemble) -> Self:
         other = super().given(pilot)

@@ -21,7 +21,7 @@ from feat.mcmc.starts import ChainStarts, warm_up
 from feat.methods.collection import Collection
 from feat.methods.conformers.census import CENSUS, Census, Symmetries
 from feat.methods.conformers.reranking import CALLS, Reranking
-from feat.methods.solvation import SOLVATION, dissolving
+from feat.methods.solvation import SOLVATION, SolventCollection, dissolving
 from feat.methods.stopping import PATHS
 from feat.states.solutions import Solution
 
@@ -83,7 +83,8 @@ class ConformerCollection(Collection):
 
 
 def _in_solution(sampler: MolecularSampler, solution: Solution, stages: Stages) -> tuple[Collection, Callable, int]:
-    collection = dissolving(sampler.given(sampler.sample(stages, "level0-frames0", 0)), solution, stages)
+    sampler = sampler.given(sampler.sample(stages, "level0-frames0", 0))
+    collection = SolventCollection(*dissolving(sampler, solution, stages), sampler, solution)
 
     def counted(slices: int) -> Sampled:
         """Each replica counts as a chain, since it carries its conformer up and down the ladder."""

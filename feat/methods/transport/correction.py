@@ -10,24 +10,21 @@ from torch import Tensor
 from feat.core.batches import in_blocks, resampled
 from feat.estimators.estimate import Estimate
 from feat.estimators.leg import analyze_leg
-from feat.estimators.reweighting import Reweighting, reweighting
+from feat.estimators.reweighting import Reweighting
 from feat.learning.one_sided import OneSidedTransport
 from feat.mcmc.equilibrium.surrogate import SurrogateSampler
 from feat.methods.base import Ending, LegPlan, Outcome
-from feat.methods.collection import Collection, with_lost_paths
+from feat.methods.collection import with_lost_paths
+from feat.methods.screening import ScreenedCollection
 from feat.methods.stopping import PATHS
 
 SURROGATE_SHARE = 0.6  # of a leg's error
-_PATHS, _FIRST, _GROWTH = 384, 4, 1.15  # paths in a slice; slices before the first analysis; and growth between them
-_SURE = 3.0  # times the mean weight, from which a path is always kept: so about every third one is
+_PATHS, _FIRST, _GROWTH = 1024, 4, 1.12  # paths in a slice; slices before the first analysis; and growth between them
+_PATHS_A_CALL = 10  # more paths make the calls more even in weight, and a path costs a fiftieth of a call
 
 
-class CorrectionCollection(Collection):
-    """Calls the potential at the ends of forward paths, which are independent and reach every conformer.
-
-    Paths cost far less than calls. So each is kept with a chance in proportion to its weight, which leaves nearly
-    equal weights, and the transport's own noise costs no calls.
-    """
+class CorrectionCollection(ScreenedCollection):
+    """Calls the potential at the ends of forward paths, which are independent and reach every conformer."""
 
     def __init__(self, transport: OneSidedTransport, sampler: SurrogateSampler, f: float) -> None:
         super().__init__([], [], torch.Generator(sampler.device))
@@ -35,16 +32,7 @@ class CorrectionCollection(Collection):
 
     def work(self, index: int) -> None:
         works, x = self._transport.forward_paths(_PATHS, self.generator)
-        weights = (self._f - with_lost_paths(works)).exp() / _SURE
-        kept = torch.rand(_PATHS, generator=self.generator, device=x.device) < weights
-        kept[weights.argmax()] |= not kept.any()
-        x = x[kept].float()
-        for name, rows in {"gaps": self._sampler.correction(x), "weights": weights[kept].clamp(min=1), "x": x}.items():
-            self._keep(name, list(rows))
-
-    def found(self, slices: int) -> tuple[Reweighting, Tensor]:
-        gaps, weights, x = (self._first(name, slices) for name in ("gaps", "weights", "x"))
-        return reweighting(gaps.numpy(), weights.numpy()), x
+        self._screen(index, x, (self._f - with_lost_paths(works)).exp(), _PATHS_A_CALL)
 
 
 def corrected(plan: LegPlan, key: str, transport: OneSidedTransport, outcome: Outcome) -> Outcome:
@@ -54,12 +42,11 @@ def corrected(plan: LegPlan, key: str, transport: OneSidedTransport, outcome: Ou
     collection = CorrectionCollection(transport, sampler, leg.estimate.delta_f)
     target = math.sqrt(max(plan.target**2 - leg.estimate.error**2, plan.target**2 / 2))
 
-    def analyse(slices: int, late: bool) -> tuple[Reweighting, Tensor, bool] | None:
-        found, x = collection.found(slices)
-        done = found.settled and (found.estimate.error <= target or found.estimate.verdict == "unreliable")
-        return (found, x, done) if done or late else None
+    def analyse(slices: int, late: bool) -> tuple[Reweighting, Tensor] | None:
+        found, x = collection.reweighted(slices)
+        return (found, x) if found.meets(target) or late else None
 
-    found, x, done = plan.stages.run_until(f"{key}-correction{PATHS}", collection, _FIRST, _GROWTH, analyse)
+    found, x = plan.stages.run_until(f"{key}-correction{PATHS}", collection, _FIRST, _GROWTH, analyse)
     shift, doubt = found.estimate.delta_f, Estimate(0.0, found.estimate.error, found.estimate.verdict)
     works: dict[str, np.ndarray] = outcome.works | {
         "forward": outcome.works["forward"] + shift,
@@ -73,6 +60,6 @@ def corrected(plan: LegPlan, key: str, transport: OneSidedTransport, outcome: Ou
         works=works,
         samples={name: in_blocks(resampled(x, found.weights))},
         metrics=outcome.metrics | {"potential_calls": sampler.fitted + len(x)},
-        notes=[*outcome.notes, f"{found.note} It was called on {sampler.fitted + len(x):,} structures."],
-        ending=outcome.ending if done else Ending.OUT_OF_TIME,
+        notes=[*outcome.notes, found.note],
+        ending=outcome.ending if found.meets(target) else Ending.OUT_OF_TIME,
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from feat import arguments
 from feat.errors import InputError
 from feat.molecules.checks import from_openmm, supported_topology
 from feat.molecules.files.amber import read_amber, read_origin
@@ -16,9 +17,11 @@ from feat.molecules.files.reading import existing_file, read_text
 from feat.molecules.files.serialized import read_system
 from feat.molecules.molecule import Molecule
 from feat.molecules.solvent import (
+    MAX_DIELECTRIC,
     MODELS,
     remove_polar_solvation,
     repair_solvent,
+    set_dielectric,
     set_solvent,
     solvent_name,
     solvents_of,
@@ -43,6 +46,7 @@ def load_molecule(
     parameters: Sequence[str | Path] = (),
     include_dir: str | Path | None = None,
     polar_solvation: bool = True,
+    dielectric: float | None = None,
 ) -> Molecule:
     """Build one flexible molecule, with no cutoff and no constraints, or raise InputError.
 
@@ -54,6 +58,7 @@ def load_molecule(
         parameters: for a psf, its .rtf, .prm and .str files.
         include_dir: for a top, where else to look for included files.
         polar_solvation: if False, the solvent sees no charges, and only its surface-area term stays.
+        dielectric: the solvent's dielectric constant, if it is not water's.
     """
     solvent = solvent_name(solvent)
     path = existing_file(topology, "topology")
@@ -96,6 +101,8 @@ def load_molecule(
         notes += repair_solvent(system, atoms)
     if not polar_solvation:
         remove_polar_solvation(system)
+    if dielectric is not None:
+        set_dielectric(system, arguments.number(dielectric, "dielectric", 1, MAX_DIELECTRIC))
     origin = read_origin(path) if kind == "AMBER" else {}
     return replace(from_openmm(system, positions, atoms), notes=tuple(notes), **origin)
 

@@ -10,7 +10,15 @@ import openmm
 
 from feat.molecules.connectivity import COSINE_ANGLE, QUARTIC_BOND, formula, named_terms
 from feat.molecules.parameters import born, layout
-from feat.molecules.parameters.tables import SITE_PAIR, SITE_PARAMETERS, Tables, UnsupportedForce, terms
+from feat.molecules.parameters.tables import (
+    PAIR_BOND,
+    SITE_PAIR,
+    SITE_PARAMETERS,
+    SKEWED_BOND,
+    Tables,
+    UnsupportedForce,
+    terms,
+)
 
 
 def _unsupported(force: Any) -> UnsupportedForce:
@@ -134,14 +142,18 @@ def _custom_nonbonded(force: Any, tables: Tables) -> None:
 
 
 def _custom_bonds(force: Any, tables: Tables) -> None:
-    """GROMOS's quartic bonds, or the 1-4 Lennard-Jones terms that go with `_custom_nonbonded`."""
+    """GROMOS's quartic bonds, skewed ones, or the 1-4 Lennard-Jones terms that go with `_custom_nonbonded`."""
     if formula(force) == QUARTIC_BOND:
         for atoms, values in _terms_with(force, "Bond", "r0", "k"):
             tables.add(layout.BOND, atoms, (*values, 1.0))
         return
+    if formula(force) == SKEWED_BOND:
+        for atoms, (rest, k, skew) in _terms_with(force, "Bond", "r0", "k", "a"):
+            tables.add(layout.BOND, atoms, (rest, k, 0.0, skew))
+        return
     scaled = re.fullmatch(r"([\d.]+)\*epsilon\*\(\(sigma/r\)\^12-\(sigma/r\)\^6\)", formula(force))
     names = [force.getPerBondParameterName(i) for i in range(force.getNumPerBondParameters())]
-    if not (names == ["sigma", "epsilon"] if scaled else names == ["C", "A"] and formula(force) == "-C/r^6+A/r^12"):
+    if not (names == ["sigma", "epsilon"] if scaled else names == ["C", "A"] and formula(force) == PAIR_BOND):
         raise _unsupported(force)
     for i, j, values in terms(force.getBondParameters, force.getNumBonds()):
         pair = _lennard_jones(values[0], values[1] * float(scaled[1]) / 4) if scaled else values[::-1]

@@ -2,7 +2,7 @@
 
 # A table is a tuple (starts, atoms, values, grid). Rows starts[k]:starts[k + 1] of `atoms` (int32) and `values`
 # (float32) hold the terms of kind k:
-BOND = 0  # i j | length, k, whether it is quartic
+BOND = 0  # i j | length, k, whether it is quartic, the a of a skewed one
 ANGLE = 1  # i j k | angle, k, whether it is harmonic in the cosine, the cosine of the angle
 SUPPLE_ANGLE = 2  # the same, for those that a change of conformer has to strain
 IMPROPER = 3  # i j k l | cos, sin of the rest angle, k:  k (θ − θ0)²

@@ -16,6 +16,9 @@ SITE_PAIR = (
     + "s1=d1/distance(p1,p2);s2=d2/distance(p3,p4)"
 )
 SITE_PARAMETERS = ["c12", "c6", "qq", "d1", "d2"]
+# A bond that is softer when stretched: Morse's curve to fourth order, which unlike that curve cannot break.
+SKEWED_BOND = "0.5*k*s^2*(1-a*s+7/12*(a*s)^2);s=r-r0"
+PAIR_BOND = "-C/r^6+A/r^12"  # as OpenMM writes a GROMACS topology's 1-4 pairs
 
 _FLAT = math.radians(348)  # three rest angles that add up to this leave no barrier to speak of
 

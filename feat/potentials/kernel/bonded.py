@@ -10,7 +10,7 @@ from feat.potentials.kernel.vectors import Table, between, cross, dihedral, dot,
 
 @routine
 def bonds(table: Table, state: Buffer, sums: Buffer, weight: Real, pushing: bool) -> Real:
-    """k (r − r0)² / 2, or GROMOS's k (r² − r0²)² / 4."""
+    """k (r − r0)² / 2, perhaps skewed, or GROMOS's k (r² − r0²)² / 4."""
     starts, atoms, values, _ = table
     energy = constant(0.0)
     for row in share(starts[BOND], starts[BOND + 1]):
@@ -21,6 +21,10 @@ def bonds(table: Table, state: Buffer, sums: Buffer, weight: Real, pushing: bool
         if values[row, 2] > 0.0:
             slope = stretch * (r + values[row, 0])
             term = 0.25 * slope * slope
+        elif values[row, 3] != 0.0:
+            skew = values[row, 3] * stretch
+            term *= 1.0 + skew * (7.0 / 12.0 * skew - 1.0)
+            slope *= 1.0 + skew * (7.0 / 6.0 * skew - 1.5)
         energy += values[row, 1] * term
         if pushing:
             pull = weight * values[row, 1] * slope

@@ -26,6 +26,7 @@ from feat.molecules.files.gromacs.parameters import Parameters
 from feat.molecules.files.gromacs.topology import Atom, Term, Top
 from feat.molecules.files.matching import standard_names
 from feat.molecules.files.reading import reading
+from feat.molecules.parameters.tables import PAIR_BOND
 
 _MOST_ATOMS = 200_000  # beyond any one molecule, and quick to build
 
@@ -50,7 +51,7 @@ _FORCES: dict[str, Callable[[], Any]] = {
         "k",
     ),
     "cmap": openmm.CMAPTorsionForce,
-    "pair": lambda: _custom(openmm.CustomBondForce("-C/r^6+A/r^12"), "addPerBondParameter", "C", "A"),
+    "pair": lambda: _custom(openmm.CustomBondForce(PAIR_BOND), "addPerBondParameter", "C", "A"),
 }
 
 
