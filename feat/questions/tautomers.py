@@ -16,6 +16,7 @@ from feat.estimators.estimate import finite, worst
 from feat.estimators.result import Result, unique
 from feat.molecules.connectivity import STRETCH, bond_pairs
 from feat.molecules.isomers import Compound as Isomer
+from feat.potentials.base import Potential
 from feat.potentials.force_field import make_potential
 from feat.potentials.harmonic import quantum_correction, relaxed
 from feat.potentials.named import MODELS, installed
@@ -37,6 +38,7 @@ class Form:
     compound: Compound
     count: int
     state: State
+    potential: Potential
     x: torch.Tensor
     u: float  # in kT
 
@@ -49,10 +51,7 @@ class Total(NamedTuple):
     row: dict[str, Any]
 
 
-@dataclass(frozen=True)
 class Tautomers(Question):
-    charges: str = "am1bcc"  # since ABCG2 fails on pyrimidines, which so many tautomers are
-
     name, compares = "tautomers", True
     keys = (*Question.keys, "population", *_PARTS, "potential")
 
@@ -70,12 +69,13 @@ class Tautomers(Question):
         super().check(compounds)
 
     def answer(self, compound: Compound, folder: Path, progress: Progress) -> Answer:
-        from feat.molecules.prepare.tautomers import enumerated, forms
+        from feat.molecules.prepare.tautomers import enumerated, forms, opened
 
         given, found, dropped = str(compound.smiles).split(), dict[str, list[Form]](), list[str]()
-        for k, smiles in enumerate(candidates := given if given[1:] else enumerated(given[0])):
+        candidates = opened(given) if given[1:] else {each: each for each in enumerated(given[0])}
+        for k, (smiles, loose) in enumerate(candidates.items()):
             progress("tautomers", f"relaxing {len(candidates)}", k / len(candidates))
-            found[smiles] = [self._form(each, count, folder) for each, count in forms(smiles).items()]
+            found[smiles] = [self._form(each, count, folder) for each, count in forms(loose).items()]
         lowest = min(form.u for own in found.values() for form in own)
         for smiles, own in list(found.items()):
             floor = min(form.u for form in own)
@@ -84,7 +84,7 @@ class Tautomers(Question):
                 dropped.append(f"{smiles} ({gap:+.0f})")
                 del found[smiles]
         share = replace(self, error=self.error / 2**0.5, max_minutes=self.max_minutes / sum(map(len, found.values())))
-        totals = {smiles: share._total(own, folder, progress) for smiles, own in found.items()}
+        totals = {smiles: share._total(smiles, own, folder, progress) for smiles, own in found.items()}
         order = (
             given
             if given[1:]
@@ -106,26 +106,26 @@ class Tautomers(Question):
             x, u = relaxed(potential, start, state.kt, iterations=5)  # it slid into another tautomer
         if not u.isfinite():
             raise InputError(f"{self.potential} gives no energy for {smiles}. Try another potential.")
-        return Form(compound, count, state, x[0], float(u))
+        return Form(compound, count, state, potential, x[0], float(u))
 
-    def _total(self, own: list[Form], folder: Path, progress: Progress) -> Total:
+    def _total(self, smiles: str, own: list[Form], folder: Path, progress: Progress) -> Total:
         """The forms' partition functions add. What several forms gain over one counts as symmetry."""
         results, parts = list[Result](), []
         for form in own:
             state, molecule = form.state, form.state.stand_in.molecule
             output = folder / form.compound.folder
             results.append(result := free_energy(state, output=output, progress=progress, **self.limits))
-            potential = make_potential(molecule, (), torch.device("cpu"), gas_phase=state.potential)
             masses = np.array([atom.element.mass._value for atom in molecule.topology.atoms()])
             symmetry = math.log(Isomer(molecule).symmetry_number() / form.count)
-            parts.append([result.estimate.delta_f, quantum_correction(potential, form.x, masses, state.kt), symmetry])
+            zero_point = quantum_correction(form.potential, form.x, masses, state.kt)
+            parts.append([result.estimate.delta_f, zero_point, symmetry])
         f = np.sum(parts, axis=1)
         main, total = int(np.nan_to_num(f, nan=math.inf).argmin()), -np.logaddexp.reduce(-f)
         error = float(np.linalg.norm(np.exp(total - f) * [result.estimate.error for result in results]))
         row = self.row(own[main].compound, own[main].state.stand_in.molecule, results[main])
         row |= {"verdict": worst(result.verdict for result in results), "folder": own[main].compound.folder}
         row["reasons"] = unique([reason for result in results for reason in result.reasons])
-        if own[1:] or own[0].count > 1:
+        if own[1:] or own[0].count > 1 or own[0].compound.smiles != smiles:
             names = (f"{form.compound.smiles}{' with its enantiomer' * (form.count > 1)}" for form in own)
             shares = (f"{name} ({math.exp(total - each):.0%})" for name, each in zip(names, f, strict=True))
             row["notes"] += [f"It counts {', '.join(shares)}."] * math.isfinite(total)

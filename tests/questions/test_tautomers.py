@@ -4,7 +4,7 @@ import pytest
 
 import feat
 from feat.cli.main import main
-from feat.molecules.prepare.tautomers import enumerated, forms
+from feat.molecules.prepare.tautomers import enumerated, forms, opened
 from tests.programs import needs_amber
 
 
@@ -23,6 +23,23 @@ from tests.programs import needs_amber
 )
 def test_open_stereochemistry_is_counted(smiles, counts):
     assert sorted(forms(smiles).values()) == counts
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("CCC=O C/C=C/O", "CCC=O CC=CO"),
+        ("CCC=O C/C=C/O C/C=C\\O", "CCC=O C/C=C/O C/C=C\\O"),
+        ("C/C=C/CCC=O C/C=C/C/C=C/O", "C/C=C/CCC=O C/C=C/CC=CO"),
+        ("CC[C@H](C)C=O CCC(C)=CO", "CCC(C)C=O CCC(C)=CO"),
+        ("C[C@H](O)CC=O C[C@H](O)C=CO", "C[C@H](O)CC=O C[C@H](O)C=CO"),
+        ("CNc1ccccn1 C/N=c1\\cccc[nH]1", "CNc1ccccn1 CN=c1cccc[nH]1"),
+        ("[H]/N=C/CC CC=CN", "CCC=N CC=CN"),
+        ("C/C=C/O C1CCO1", "C/C=C/O C1COC1"),
+    ],
+)
+def test_a_mark_that_the_equilibrium_scrambles_is_opened(given, expected):
+    assert list(opened(given.split()).values()) == expected.split()
 
 
 def test_every_tautomer_gives_the_same_list():
