@@ -69,9 +69,10 @@ def _settings(given: argparse.Namespace, words: list[str]) -> dict[str, Any]:
     return keys.checked(settings, keys.QUESTION)
 
 
-def ask(name: str, arguments: list[str], description: str, solvent: str, unit: str) -> int:
+def ask(name: str, arguments: list[str], description: str, solvent: str, unit: str, several: bool = False) -> int:
+    """`several` is whether further SMILES may follow the first."""
     given = _parser(name, description, solvent, unit).parse_intermixed_args(arguments)
-    others = [word for word in given.words if name == "tautomers" and not _OVERRIDE.match(word)]
+    others = [word for word in given.words if several and not _OVERRIDE.match(word)]
     words = [word for word in given.words if word not in others]
     hydra = list(filter(plan.is_for_hydra, words))
     settings = _settings(given, [word for word in words if word not in hydra])

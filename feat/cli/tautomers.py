@@ -4,4 +4,6 @@ from feat.cli.questions import ask
 
 
 def main(arguments: list[str]) -> int:
-    return ask("tautomers", arguments, "The free energies and populations of tautomers.", "water", "kcal/mol")
+    return ask(
+        "tautomers", arguments, "The free energies and populations of tautomers.", "water", "kcal/mol", several=True
+    )

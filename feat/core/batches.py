@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from feat.core.smc import systematic
+
 _CHUNK, _BLOCKS = 8192, 16
 
 
@@ -22,7 +24,7 @@ def spread(table: Tensor, count: int) -> Tensor:
 
 def resampled(table: Tensor, weights: np.ndarray) -> Tensor:
     """As many rows, in the same order and of equal weight, from rows whose weights sum to one."""
-    return table[weights.cumsum().searchsorted((np.arange(len(table)) + 0.5) / len(table))]
+    return table[systematic(torch.as_tensor(weights)[None], None)[0]]
 
 
 def in_blocks(series: Tensor) -> Tensor:

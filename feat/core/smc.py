@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 
 
-def systematic(weights: Tensor, generator: torch.Generator) -> Tensor:
-    """For each row of normalised weights (populations, size), the parent of each new member."""
-    size = weights.shape[1]
-    offsets = torch.rand(len(weights), 1, generator=generator, device=weights.device, dtype=weights.dtype)
+def systematic(weights: Tensor, generator: torch.Generator | None) -> Tensor:
+    """For each row of normalised weights (populations, size), the parent of each new member. Without a generator,
+    each is taken from the middle of its share."""
+    size, offsets = weights.shape[1], weights.new_full((len(weights), 1), 0.5)
+    if generator is not None:
+        offsets.uniform_(generator=generator)
     positions = (offsets + torch.arange(size, device=weights.device)) / size
     return torch.searchsorted(weights.cumsum(1), positions).clamp(max=size - 1)
 

@@ -67,9 +67,14 @@ def histogram(values: Array, log_weights: Array, edges: Array) -> Histogram:
     return Histogram((edges[1:] + edges[:-1]) / 2, share / np.diff(edges), error / np.diff(edges))
 
 
+def bin_of(radians: Array, bins: int) -> np.ndarray:
+    """Even bins of the circle, from −π."""
+    return np.floor((radians / (2 * np.pi) + 0.5) * bins).astype(int) % bins  # type: ignore[no-any-return]
+
+
 def profile(radians: Array, log_weights: Array, bins: int = 36) -> Profile:
     """Both are (frames, chains)."""
-    share, error = _shares(np.floor((radians / (2 * np.pi) + 0.5) * bins).astype(int) % bins, log_weights, bins)
+    share, error = _shares(bin_of(radians, bins), log_weights, bins)
     share = np.where(error < policy.PROFILE_ERROR * share, share, np.nan)
     degrees = (np.arange(bins) + 0.5) * 360 / bins - 180
     return Profile(degrees, np.log(np.fmax.reduce(share) / share), error / share)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from feat.estimators.averages import ratio
+from feat.estimators.averages import bin_of, ratio
 from feat.estimators.estimate import Array
 
 BINS = 72  # of a torsion's circle
@@ -17,7 +17,7 @@ _MEMORY = 4.0  # frames in a visit, where a single class leaves nothing to measu
 
 
 def binned(radians: np.ndarray) -> np.ndarray:
-    return (np.floor((radians / (2 * np.pi) + 0.5) * BINS) % BINS).astype(np.uint8)  # type: ignore[no-any-return]
+    return bin_of(radians, BINS).astype(np.uint8)
 
 
 def wells(counts: np.ndarray) -> np.ndarray:

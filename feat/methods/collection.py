@@ -54,9 +54,7 @@ class Collection(Task):
     def _keep_frames(self, side: int, index: int, frames: list[Tensor]) -> None:
         if (own := self.starts[side]).movable:
             self._keep_moments(side, frames)
-        first = index * ITERATIONS_PER_SLICE
-        stride = 1 << (first * len(own.x) // _FRAMES_PER_DOUBLING).bit_length()
-        self._keep(f"frames{side}", [frame for k, frame in enumerate(frames, first) if k % stride == 0])
+        self._keep(f"frames{side}", thinned(frames, index * ITERATIONS_PER_SLICE, len(own.x), _FRAMES_PER_DOUBLING))
 
     def tensors(self) -> dict[str, Tensor]:
         saved = {f"{i}.{k}": t for i, own in enumerate(self.starts) for k, t in own.tensors().items()}
@@ -107,6 +105,12 @@ class Collection(Task):
         leg = analyze_leg(**works, start=start, end=end, escorted=self.escorted)  # type: ignore[arg-type]
         estimates = {name: replace(e, error=max(e.error, _ROUNDING)) for name, e in leg.estimates.items()}
         return replace(leg, estimates=estimates)
+
+
+def thinned(rows: list[Tensor], first: int, size: int, budget: int) -> list[Tensor]:
+    """Of these rows of a run, which each have this `size`, so few that each doubling of the run keeps its `budget`."""
+    stride = 1 << (first * size // budget).bit_length()
+    return [row for k, row in enumerate(rows, first) if k % stride == 0]
 
 
 def with_lost_paths(works: Tensor) -> Tensor:

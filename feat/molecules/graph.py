@@ -128,10 +128,13 @@ def puckering_rings(graph: nx.Graph) -> list[list[list[int]]]:
     return [rings for rings in ring_systems(graph) if folds(graph, rings)]
 
 
+def folding(graph: nx.Graph, system: list[list[int]]) -> list[list[int]]:
+    """Those rings of such a system that pucker, or all if only the whole folds."""
+    return [ring for ring in system if puckers(graph, ring)] or system
+
+
 def ring_sizes(graph: nx.Graph) -> list[list[int]]:
-    """For each of those systems, the sizes of the rings that pucker, or of all if only the whole folds."""
-    systems = puckering_rings(graph)
-    return [[len(ring) for ring in rings if puckers(graph, ring)] or list(map(len, rings)) for rings in systems]
+    return [list(map(len, folding(graph, system))) for system in puckering_rings(graph)]
 
 
 def puckers(graph: nx.Graph, ring: Collection[int]) -> bool:

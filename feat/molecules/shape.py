@@ -52,7 +52,7 @@ class Shape:
 
     def _of_rings(self) -> Iterator[list[int]]:
         for system in bonds.puckering_rings(self._graph):
-            rings = [ring for ring in system if bonds.puckers(self._graph, ring)] or system
+            rings = bonds.folding(self._graph, system)
             edges = {tuple(sorted(pair)) for ring in rings for pair in nx.utils.pairwise(ring, cyclic=True)}
             for i, j in sorted(edges):
                 yield from self._about(i, j, set().union(*system))

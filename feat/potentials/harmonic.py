@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy import constants
 from torch import Tensor
 
+from feat.constants import HBAR
 from feat.core.descent import minimised
 from feat.potentials.base import Potential
 
-_HBAR = constants.hbar * constants.N_A * 1e9  # kJ/mol ps
 _ITERATIONS, _FORCE = 150, 3.0  # of the minimisation; kT/nm that it may leave
 _SHIFT = 1e-3  # nm, for finite differences of forces that are only single precision
 
@@ -38,5 +37,5 @@ def quantum_correction(potential: Potential, x: Tensor, masses: np.ndarray, kt: 
     above, below = potential.evaluate(torch.cat([x + shifts, x - shifts]))[1].flatten(1).double().cpu().chunk(2)
     scale = np.repeat(masses, 3) ** -0.5
     hessian = (below - above).numpy() / (2 * _SHIFT) * np.outer(scale, scale)
-    half = _HBAR * np.sqrt(np.linalg.eigvalsh(hessian + hessian.T).clip(min=1e-6) / 2) / (2 * kt)
+    half = HBAR * np.sqrt(np.linalg.eigvalsh(hessian + hessian.T).clip(min=1e-6) / 2) / (2 * kt)
     return float(np.sum(half + np.log(-np.expm1(-2 * half) / (2 * half))))

@@ -10,17 +10,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import constants
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
+from feat.constants import BOHR, EV, HARTREE
 from feat.core.device import default_dtype
 from feat.errors import InputError
 from feat.potentials.context import Calculator, OneByOne
 from feat.potentials.functions import TorchEnergy
 
-EV = constants.eV * constants.N_A / 1000  # kJ/mol
-HARTREE, BOHR = EV * constants.value("Hartree energy in eV"), 1e9 * constants.value("Bohr radius")  # kJ/mol; nm
 _SLOW = 1e4  # microseconds a structure
 
 

@@ -91,6 +91,8 @@ class Tautomers(Question):
             else sorted(totals, key=lambda smiles: np.nan_to_num(totals[smiles].parts.sum(), nan=math.inf))
         )
         rows = self._rows({smiles: totals[smiles] for smiles in order}, compound)
+        for row in rows * bool(given[1:]):
+            row["name"] = row["smiles"]
         if dropped:
             rows[0]["notes"].append(f"These are too high to matter, by so many kcal/mol: {', '.join(dropped)}.")
         return Answer(rows, list(map(picture_of_smiles, order)))

@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from feat.constants import GAS_CONSTANT, KJ_PER_KCAL
+from feat.constants import EV, GAS_CONSTANT, HARTREE, KJ_PER_KCAL
 from feat.errors import InputError
 
 _KJ_PER_MOL = {"kJ/mol": 1.0, "kcal/mol": KJ_PER_KCAL, "J/mol": 1e-3, "cal/mol": KJ_PER_KCAL / 1000}
-_KJ_PER_MOL |= {"eV": 96.48533212331, "meV": 0.09648533212331, "Hartree": 2625.4996394799}
+_KJ_PER_MOL |= {"eV": EV, "meV": EV / 1000, "Hartree": HARTREE}
 UNITS = ("kT", *_KJ_PER_MOL)
 _MOLE = r"[\s/*·._]*(?:per[\s_])?mole?"
 _SPELLINGS = {

@@ -8,12 +8,15 @@ import torch
 from torch import Tensor
 
 import feat
+from feat.constants import EV
 from feat.errors import InputError
 from feat.molecules.geometry import dihedrals
+from feat.molecules.graph import bond_graph
 from feat.potentials.force_field import make_potential
+from feat.potentials.forecast import Forecast
 from feat.potentials.harmonic import quantum_correction, relaxed
+from feat.potentials.least_squares import Gaps
 from feat.potentials.named import named_energy
-from feat.potentials.quantum import EV
 from tests import examples
 
 CPU = torch.device("cpu")
@@ -140,9 +143,38 @@ def test_holes_and_failures_of_a_potential_get_no_weight_and_are_counted():
 
 
 def test_a_potential_serves_in_an_explicit_solvent():
-    raised = as_function(examples.molecule("hydrogen-sulfide").system, lambda x: 5.0)
-    states = [examples.state("hydrogen-sulfide", solvent="water", potential=each) for each in (None, raised)]
-    assert examples.agrees(feat.free_energy(*states, target_error=0.2), 5 / examples.KT)
+    """It has a step where one bond becomes the longer, which by symmetry is in half of all frames."""
+    molecule = examples.molecule("hydrogen-sulfide")
+
+    def step(x):
+        return 5.0 + 1.5 * examples.KT * ((x[:, 0] - x[:, 1]).norm(dim=1) > (x[:, 0] - x[:, 2]).norm(dim=1))
+
+    potentials = None, as_function(molecule.system, step)
+    states = [examples.state("hydrogen-sulfide", solvent="water", potential=each) for each in potentials]
+    exact = 5 / examples.KT - math.log((1 + math.exp(-1.5)) / 2)
+    assert examples.agrees(feat.free_energy(*states, target_error=0.2), exact)
+
+
+def test_a_potential_that_no_fit_comes_near_ends_a_solvents_run_at_once():
+    def stripes(x):
+        return 20 * (2000 * (x[:, 0] - x[:, 1]).detach().norm(dim=1)).sin().sign()
+
+    noisy = as_function(examples.molecule("hydrogen-sulfide").system, stripes)
+    result = feat.free_energy(examples.state("hydrogen-sulfide", solvent="water", potential=noisy), target_error=0.01)
+    assert result.verdict == "unreliable" and "No fitted force field comes near" in " ".join(result.reasons)
+    assert result.metrics["solvent"]["A"]["nanoseconds"] < 2
+
+
+def test_a_forecast_learns_how_springs_and_torsions_are_coupled():
+    def coupled(x):
+        bonds = 300 * ((x[:, 1:] - x[:, :-1]).norm(dim=-1) - examples.BOND[0])
+        return bonds[:, 1] * (0.3 * (bonds[:, 0] + bonds[:, 2]) + 0.5 * dihedrals(x, torch.arange(4)[None])[:, 0].cos())
+
+    molecule = feat.State.from_openmm(*examples.chain(4)).molecule
+    x = examples.shaken(molecule, 400).float().requires_grad_()
+    gaps = Gaps(x.detach(), coupled(x).detach().double(), -torch.autograd.grad(coupled(x).sum(), x)[0], torch.ones(400))
+    guess = Forecast(bond_graph(molecule), Gaps(*(each[:200] for each in gaps))).fitted(gaps.x[:0], gaps.energies[:0])
+    assert (guess(gaps.x) - gaps.energies)[200:].std() < 0.2 * gaps.energies.std()
 
 
 def test_conformers_follow_the_potential_and_not_the_force_field(monkeypatch):

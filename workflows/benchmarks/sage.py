@@ -1,4 +1,4 @@
-"""Writes OpenFF Sage 2.3 Systems, whose charges are NAGL's, for `accuracy.py --systems`. Needs the OpenFF toolkit.
+"""Writes Sage 2.3 Systems with NAGL's charges, for `accuracy.py` and `potentials.py`. Needs the OpenFF toolkit.
 
 python workflows/benchmarks/sage.py FILE.csv FOLDER COUNT
 """

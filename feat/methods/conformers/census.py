@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from torch import Tensor
@@ -68,7 +69,7 @@ class Census:
         keys = self._least_keys(binned(angles(x, self._symmetries.rows)))
         return np.array([numbers.get(key, len(numbers)) for key in keys.tolist()])
 
-    @property
+    @cached_property
     def rough(self) -> Populations:
         """Of the classes as they are, which costs no minimisation."""
         return Populations.of(self._classes, self._chains, _within(np.bincount(self._classes), self._window))

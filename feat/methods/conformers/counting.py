@@ -18,7 +18,7 @@ from feat.estimators.populations import Populations
 from feat.mcmc.equilibrium.molecules import MolecularSampler
 from feat.mcmc.equilibrium.surrogate import SurrogateSampler
 from feat.mcmc.starts import ChainStarts, warm_up
-from feat.methods.collection import Collection
+from feat.methods.collection import Collection, thinned
 from feat.methods.conformers.census import CENSUS, Census, Symmetries
 from feat.methods.conformers.reranking import CALLS, Reranking
 from feat.methods.solvation import SOLVATION, SolventCollection, dissolving
@@ -72,9 +72,8 @@ class ConformerCollection(Collection):
             self._exchange.jump_first() if k % (1 + self._jumps) else self._exchange.sweep()
             frames.append(x - x.mean(1, keepdim=True))
         self._keep_moments(0, frames)
-        first = index * len(frames)
-        stride = 1 << (first * x.numel() // COUNTING.coordinates).bit_length()
-        self._keep("frames0", [frame.to(self._dtype) for k, frame in enumerate(frames, first) if k % stride == 0])
+        kept = thinned(frames, index * len(frames), x.numel(), COUNTING.coordinates)
+        self._keep("frames0", [frame.to(self._dtype) for frame in kept])
 
     def counted(self, slices: int) -> Sampled:
         frames, doubts = self.frames(0, slices), policy.sampling_reasons(*self.disagreement(0, slices))

@@ -26,6 +26,15 @@ def test_without_polar_solvation_the_surface_term_stays(solvent):
     assert energy(molecule) == pytest.approx(energy(dipeptide()) + surface, abs=1e-6)
 
 
+@pytest.mark.parametrize("solvent", ["obc1", "Obc2"])
+def test_a_solvent_takes_another_dielectric_constant(solvent):
+    molecule = load_molecule(PRMTOP, CRD, solvent=solvent, dielectric=4.8)
+    theirs = dipeptide(implicitSolvent=MODELS[solvent], solventDielectric=4.8)
+    assert energy(molecule) == pytest.approx(energy(theirs), abs=1e-6)
+    with pytest.raises(InputError, match="only with an implicit solvent"):
+        load_molecule(PRMTOP, CRD, dielectric=4.8)
+
+
 @pytest.mark.parametrize(("topology", "coordinates"), [("a.PARM7", "a.RST7"), ("a.top", "a.restrt")])
 def test_files_as_people_save_them(tmp_path, topology, coordinates):
     for name, original in ((topology, PRMTOP), (coordinates, CRD)):

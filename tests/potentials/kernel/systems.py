@@ -8,6 +8,7 @@ from openmm import app, unit
 
 from feat.molecules.checks import from_openmm
 from feat.molecules.files import load_molecule
+from feat.molecules.parameters.tables import SKEWED_BOND
 from tests import examples
 
 
@@ -44,6 +45,14 @@ def _improper():
     force.addPerTorsionParameter("theta0")
     force.addTorsion(4, 1, 6, 5, [300.0, 0.1])
     force.addTorsion(1, 4, 6, 8, [50.0, np.pi])
+    return _with(force)
+
+
+def _skewed():
+    force = openmm.CustomBondForce(SKEWED_BOND)
+    for name in ("r0", "k", "a"):
+        force.addPerBondParameter(name)
+    force.addBond(4, 6, [0.12, 3e5, 20.0])
     return _with(force)
 
 
@@ -87,6 +96,7 @@ SYSTEMS = {
     "ryckaert-bellemans": _ryckaert_bellemans,
     "improper": _improper,
     "nbfix": _nbfix,
+    "skewed": _skewed,
     "linear": lambda: examples.molecule("hexadiyne"),
     "tripeptide": lambda: examples.molecule("tripeptide", solvent="obc2"),
 }
