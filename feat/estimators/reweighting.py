@@ -42,13 +42,18 @@ def spread_of(gaps: Array, weights: Array | None = None) -> float:
 
 def reweighting(gaps: Array, offered: Array, chances: Array, chains: np.ndarray | None = None) -> Reweighting:
     """Frames with the weights `offered` under the surrogate were called by these `chances`, which are zero for the
-    others. `gaps` are the potential less the surrogate at those that were, in kT."""
+    others. `gaps` are the potential less the surrogate at those that were, in kT.
+
+    If frames come from `chains`, each label is for an equal run of them, which counts as one frame in the verdict.
+    Slower correlation only widens the error.
+    """
     (gaps, holes), called = bounded(gaps), chances > 0
     weights, works = offered[called] / chances[called] / offered.mean(dtype=np.float64), np.full(len(offered), np.inf)
     with np.errstate(divide="ignore"):
         works[called] = gaps - np.log(weights)
-    leg, shares = analyze_leg(works, forward_chains=chains, escorted=True), exponential_average(works[called]).weights
-    spread, effective = spread_of(gaps, weights), leg.forward.ess / leg.forward.inefficiency
+    runs = works.reshape(len(works) if chains is None else len(chains), -1)
+    leg = analyze_leg(np.log(runs.shape[1]) - np.logaddexp.reduce(-runs, 1), forward_chains=chains, escorted=True)
+    shares, spread, effective = exponential_average(works[called]).weights, spread_of(gaps, weights), leg.forward.ess
     hopeless, too_few = policy.misfit_reasons(spread), policy.surrogate_reasons(effective, len(gaps))
     lasting = hopeless + policy.hole_reasons(holes, len(gaps))
     reasons = lasting + too_few * (not hopeless)

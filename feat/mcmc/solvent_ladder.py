@@ -26,6 +26,7 @@ class DynamicsSettings:
     sweep: float = 0.36  # ps between exchanges: shorter gives frames that are more alike, and each costs a step or two
     friction: float = 0.3  # per ps: more slows the solvent, and less lets it drift from its temperature
     sweeps: int = 12  # in a slice
+    glimpses: int = 5  # in a sweep, if several windows are the solution: a solute's vibrations change that fast
     growing: int = 2  # slices in which the solute first grows to each replica's window
     settling: int = 2  # slices, times the liquid's `memory`, before each of two new spacings of the windows
     too_fast: float = 9.0  # thermal spreads: a velocity that chance gives once in 10¹⁸
@@ -43,6 +44,8 @@ class Sweep(NamedTuple):
     inside: Tensor  # whether the solute was within its region
     volumes: Tensor
     solutes: Tensor
+    glimpses: Tensor  # of the solutes during the sweep, as (ladders, windows of the solution, glimpses, atoms, 3)
+    glimpsed_inside: Tensor
 
 
 class SolventLadder:
@@ -61,12 +64,12 @@ class SolventLadder:
         dissolved: int = 1,
     ) -> None:
         self.boxes, self.path, self.conformers, self.generator = boxes, path, conformers, generator
-        self.dissolved = dissolved
+        self.dissolved, self.glimpses = dissolved, DYNAMICS.glimpses if dissolved > 1 else 1
         self.schedule = (torch.arange(windows, dtype=torch.float64) / (windows - dissolved)).clamp(max=1)
         self.replicas = torch.arange(boxes.count).view(-1, windows)  # that are in each window
         self.inside = torch.ones(boxes.count, dtype=torch.bool)  # whether each replica's solute is within its region
         self.blown_up = torch.zeros((), dtype=torch.int64)  # slices that were run again
-        self.steps = round(1000 * DYNAMICS.sweep / boxes.model.settings.timestep)
+        self.steps = round(1000 * DYNAMICS.sweep / self.glimpses / boxes.model.settings.timestep)
         self.use(self.schedule)
 
     def tensors(self) -> dict[str, Tensor]:
@@ -91,13 +94,15 @@ class SolventLadder:
         windows = replicas.flatten().argsort() % len(self.schedule)
         boxes.assign(windows)
         self._renew()
-        boxes.run(self.steps, math.exp(-DYNAMICS.friction * DYNAMICS.sweep), self.generator)
-        energies, inside = boxes.energies()
+        seen, last = [], replicas[:, -self.dissolved :]
+        for _ in range(self.glimpses):
+            boxes.run(self.steps, math.exp(-DYNAMICS.friction * DYNAMICS.sweep / self.glimpses), self.generator)
+            (energies, inside), solutes = boxes.energies(), boxes.positions()
+            seen.append((solutes[last], inside[last]))
         self.inside.copy_(inside)
-        energies, solutes = energies - energies.gather(1, windows[:, None]), boxes.positions()
-        found = Sweep(
-            energies[replicas].float(), replicas, inside[replicas], boxes.volumes.cpu()[replicas], solutes[replicas]
-        )
+        energies = energies - energies.gather(1, windows[:, None])
+        ends = energies[replicas].float(), replicas, inside[replicas], boxes.volumes.cpu()[replicas], solutes[replicas]
+        found = Sweep(*ends, *(torch.stack(each, 2) for each in zip(*seen, strict=True)))
         self._exchange(energies.numpy())
         return found
 

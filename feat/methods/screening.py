@@ -1,18 +1,27 @@
 """Spends the calls of an expensive potential on those of a surrogate's frames that are likely to carry weight."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from feat.core.batches import spread
 from feat.estimators.reweighting import Reweighting, reweighting
 from feat.mcmc.equilibrium.molecules import MolecularSampler
 from feat.mcmc.equilibrium.surrogate import SurrogateSampler
 from feat.methods.collection import Collection
 
 _LESSONS = (500, 1500, 4000)  # calls, after each of which the forecast learns from all so far
+_TYPICAL = 4096  # frames of the pilot
 _BLIND = 0.1  # the share of calls that ignore the forecast, which bounds what a poor one can cost
+
+
+def promise(gaps: Tensor, typical: Tensor) -> Tensor:
+    """How much frames with these forecast gaps deserve a call. It is one on average over the `typical` gaps."""
+    level = (-typical).logsumexp(0) - math.log(len(typical))
+    return _BLIND + (1 - _BLIND) * (-gaps - level).clamp(max=30).exp()
 
 
 class ScreenedCollection(Collection):
@@ -34,8 +43,10 @@ class ScreenedCollection(Collection):
             seen = (
                 (self._first(name, index)[:lesson] for name in ("called", "gaps")) if lesson else (x[:0], weights[:0])
             )
-            self._learned = lesson, self.surrogate.forecast(*seen)
-        chances = (weights * (_BLIND + (1 - _BLIND) * self._learned[1](x)) / frames_a_call).nan_to_num(0).clamp(max=1)
+            forecast = self.surrogate.forecast(*seen)
+            typical = forecast(spread(self.surrogate.pilot.frames, _TYPICAL).cpu())
+            self._learned = lesson, lambda x: promise(forecast(x), typical)
+        chances = (weights * self._learned[1](x) / frames_a_call).nan_to_num(0).clamp(max=1)
         chances[chances.argmax()] = 1
         called = torch.rand(len(x), generator=self.generator, device=self.generator.device).cpu() < chances
         kept = {"offered": weights, "chances": chances * called, "called": x[called]}

@@ -18,7 +18,7 @@ from feat.estimators.leg import Direction, Leg
 from feat.estimators.replicas import Analysis, Replicas, unsettled_shifts
 from feat.mcmc.equilibrium.molecules import MolecularSampler
 from feat.mcmc.exchange import ReplicaExchange
-from feat.mcmc.solvent_ladder import DYNAMICS, Settling, SolventLadder
+from feat.mcmc.solvent_ladder import DYNAMICS, Settling, SolventLadder, Sweep
 from feat.methods.base import LegPlan, Outcome
 from feat.methods.collection import Collection
 from feat.methods.screening import ScreenedCollection
@@ -35,7 +35,7 @@ class SolvationSettings:
     windows: int = 32  # which fill two cores; more would each have to settle
     large: int = 60  # atoms, above which there are twice as many
     dissolved: int = 8  # of them that are the solution itself, if its frames are to be reweighted to a potential
-    frames_a_call: tuple[int, int] = (2, 12)  # of that potential: until the reweighting is sound, and afterwards
+    frames_a_call: tuple[int, int] = (8, 60)  # of that potential: until the reweighting is sound, and afterwards
     most_ladders: int = 4  # more fill more cores, and each has to settle
     warm_up: float = 0.05  # the share of a run that is left out
     first: int = 10  # slices, times the liquid's `memory`, before the first analysis: fewer judge the error poorly
@@ -145,12 +145,10 @@ class SolventCollection(Collection):
         kept |= {"angles": angles.half(), "volumes": found.volumes[:, :, [0, -1]]}
         for name, rows in kept.items():
             self._keep(name, rows)
-        last = (each[:, :, self._last].flatten(1, 2).clone() for each in (found.solutes, found.inside))
-        self._take(index, *last)
+        self._take(index, found)
 
-    def _take(self, index: int, frames: Tensor, inside: Tensor) -> None:
-        """A slice's dissolved frames, as (sweeps, windows of the solution, atoms, 3)."""
-        self._keep("frames", frames)
+    def _take(self, index: int, found: Sweep) -> None:
+        self._keep("frames", found.glimpses[:, :, :, -1].flatten(1, 2).clone())
 
     def exhausted(self, slices: int) -> bool:
         return False
@@ -201,15 +199,16 @@ class ReweightedSolvent(SolventCollection, ScreenedCollection):
 
     _sound = False  # whether the last analysis had calls enough
 
-    def _take(self, index: int, frames: Tensor, inside: Tensor) -> None:
-        super()._take(index, frames, inside)
-        self._screen(index, frames.flatten(0, 1), inside.flatten(), SOLVATION.frames_a_call[self._sound])
+    def _take(self, index: int, found: Sweep) -> None:
+        super()._take(index, found)
+        frames, inside = found.glimpses.flatten(0, 3), found.glimpsed_inside.flatten()
+        self._screen(index, frames, inside, SOLVATION.frames_a_call[self._sound])
 
     def leg(self, slices: int, start: str, end: str) -> Leg:
         leg, chains = super().leg(slices, start, end), self.last_window(slices)[1].ravel()
         if not self.dissolved.numel():  # no frame has been within the region
             return leg
-        step, called = self.reweighted(slices, int(SOLVATION.warm_up * len(chains)), chains)
+        step, called = self.reweighted(slices, int(SOLVATION.warm_up * len(chains)) * self.ladder.glimpses, chains)
         self._sound, self.lasting = step.meets(leg.estimate.error / 2), step.lasting
         self.dissolved = in_blocks(resampled(called, step.weights))
         reasons = leg.reasons + [reason.text for reason in step.reasons]

@@ -19,6 +19,7 @@ _SIZES = {"linear": 0.3, "square": 0.1, "springs": 0.15, "far springs": 0.07, "t
 _SIZES |= {"twists": 0.5, "charge": 0.5, "elements": 0.5, "contact": 0.2}
 _REACH, _WIDTH, _SHELLS = 0.5, 0.06, torch.tensor([0.13, 0.18, 0.23, 0.28, 0.33, 0.38, 0.45])  # nm, for contacts
 _SATURATION = 6.0  # spreads of a spring, past which nothing is extrapolated
+_CHUNK = 512  # frames
 Product = tuple[str, Hashable, int, int]
 """Its kind; what it shares with all products that have the same coefficient; and its two columns."""
 
@@ -93,4 +94,4 @@ class Forecast:
         model, own = self._model, self._gaps
         table, weights = model.table(torch.cat([own.x, x])).double(), torch.cat([own.weights, torch.ones(len(x))])
         solution, _ = solved(self._normal, self._right, table, torch.cat([own.energies, energies]), weights.double())
-        return lambda x: model.table(x) @ solution.float()
+        return lambda x: torch.cat([model.table(part) @ solution.float() for part in x.split(_CHUNK)])

@@ -122,7 +122,8 @@ class Tautomers(Question):
             zero_point = quantum_correction(form.potential, form.x, masses, state.kt)
             parts.append([result.estimate.delta_f, zero_point, symmetry])
         f = np.sum(parts, axis=1)
-        main, total = int(np.nan_to_num(f, nan=math.inf).argmin()), -np.logaddexp.reduce(-f)
+        with np.errstate(invalid="ignore"):  # one form with no estimate leaves the tautomer with none
+            main, total = int(np.nan_to_num(f, nan=math.inf).argmin()), -np.logaddexp.reduce(-f)
         error = float(np.linalg.norm(np.exp(total - f) * [result.estimate.error for result in results]))
         row = self.row(own[main].compound, own[main].state.stand_in.molecule, results[main])
         row |= {"verdict": worst(result.verdict for result in results), "folder": own[main].compound.folder}

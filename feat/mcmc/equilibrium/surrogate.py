@@ -9,7 +9,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from feat.core.batches import draw, spread
+from feat.core.batches import draw
 from feat.core.stages import Stages
 from feat.core.task import derive_seed
 from feat.errors import InputError
@@ -39,7 +39,6 @@ class SurrogateSettings:
     attempts: int = 4  # at a fit that does not stray
     caution: float = 10.0  # the factor on it after each
     hole: float = 10.0  # times one plus the usual gap in kT, from which a frame is left out of a fit
-    normalising: int = 4096  # frames, over which a forecast's weights are averaged
     forecast_atoms: int = 100  # above which a forecast's equations would take gigabytes
 
 
@@ -126,16 +125,13 @@ class SurrogateSampler(MolecularSampler):
         return Forecast(self.graph, Gaps(*(each.cpu() for each in left)))
 
     def forecast(self, x: Tensor, gaps: Tensor) -> Callable[[Tensor], Tensor]:
-        """A cheap guess of the weights that `correction` gives to frames on the CPU, which are one on average.
+        """A cheap guess of `correction` for frames on the CPU, up to a constant.
 
-        It learns from the calls of the fit, and from any further `gaps` at x.
+        It learns from the calls of the fit, and from these further `gaps` at x.
         """
-        frames = spread(self.pilot.frames, SURROGATE.normalising).cpu()
         if len(self.graph) > SURROGATE.forecast_atoms:
-            return lambda x: torch.ones(len(x))
-        guess = self._forecast.fitted(x[sound := _ordinary(gaps)], gaps[sound])
-        level = (-guess(frames)).logsumexp(0) - math.log(len(frames))
-        return lambda x: (-guess(x) - level).clamp(max=30).exp()
+            return lambda x: torch.zeros(len(x))
+        return self._forecast.fitted(x[sound := _ordinary(gaps)], gaps[sound])
 
     def given(self, pilot: Ensemble) -> Self:
         other = super().given(pilot)
