@@ -12,6 +12,7 @@ from typing import Any
 
 from feat.errors import InputError
 from feat.estimators import verdict as policy
+from feat.estimators.equilibration import settled
 from feat.estimators.leg import analyze_leg
 from feat.estimators.repeats import combine_repeats
 from feat.estimators.result import Result, from_legs
@@ -37,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
     for flag, action, text in (
         ("--forward", "append", "works done on the system going A → B: text, CSV, .npy, pmx or GROMACS .xvg"),
         ("--reverse", "append", "works done on the system going B → A"),
-        ("--windows", "append", "GROMACS equilibrium windows, one dhdl.xvg each, for MBAR"),
+        ("--windows", "append", "equilibrium windows: GROMACS, AMBER or NAMD output, openmmtools' .nc, or a u_kn"),
     ):
         parser.add_argument(flag, action=action, nargs="+", type=Path, default=[], metavar="FILE", help=text)
     parser.add_argument("--unit", help=f"{', '.join(UNITS)}; needed unless the files state theirs")
@@ -45,6 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--format", type=str.lower, choices=FORMATS, help="pmx: reverse works are stored negated")
     parser.add_argument("--column", help="the column of works in a table: its heading, or its number from 1")
     parser.add_argument("--nan", choices=NAN_CHOICES, default="stop", help="what to do with a NaN work (default: stop)")
+    parser.add_argument("--skip", type=float, metavar="SHARE", help="of each window's start (default: while it drifts)")
     parser.add_argument("--bootstrap", type=int, default=0, metavar="DRAWS", help="also take a block-bootstrap error")
     parser.add_argument("--json", action="store_true", help="print the result record, in kT, and nothing else")
     parser.add_argument("--output", type=Path, metavar="DIR", help="write result.json, report.html and the works here")
@@ -78,6 +80,7 @@ def _claim(given: argparse.Namespace, names: list[str]) -> dict[str, Any]:
     folder, kinds = given.output, ("forward", "reverse", "windows")
     inputs = [f"{kind} {path.resolve()}" for kind in kinds for group in getattr(given, kind) for path in group]
     options = {key: getattr(given, key) for key in ("unit", "temperature", "format", "column", "nan")}
+    options |= {} if given.skip is None else {"skip": given.skip}
     own: list[str] = []
     with suppress(InputError, KeyError, TypeError):
         earlier = read_json(folder / RESULT)["analysis"]
@@ -100,6 +103,8 @@ def _distinct(paths: Iterable[Path]) -> set[Path]:
 def _from_works(given: argparse.Namespace, conditions: Conditions) -> tuple[Result, dict[str, Works]]:
     if not given.forward:
         raise InputError("Give the works with --forward FILE (and --reverse FILE), or λ windows with --windows FILE...")
+    if given.skip is not None:
+        raise InputError("--skip is for --windows. Each switch is a run of its own.")
     if given.reverse and len(given.reverse) != len(given.forward):
         raise InputError(
             f"There are {len(given.forward)} --forward and {len(given.reverse)} --reverse flags. Each pair is one "
@@ -127,12 +132,19 @@ def _from_windows(given: argparse.Namespace, conditions: Conditions) -> tuple[Re
     for flag in ("forward", "reverse", "format", "column", "bootstrap", "nan"):
         if getattr(given, flag) and getattr(given, flag) != "stop":
             raise InputError(f"--{flag} is for works; it cannot be used with --windows.")
+    if given.skip is not None and not 0 <= given.skip < 1:
+        raise InputError(f"--skip takes a share from 0 to below 1, such as 0.1, not {given.skip:g}.")
     results = []
     for paths in given.windows:
         windows = read_windows(paths, conditions)
+        names, energies = windows.names, windows.energies
+        kept, note = settled(names, energies, windows.runs, given.skip)
+        for k, own in enumerate(kept):  # one at a time, which saves memory
+            energies[k] = energies[k][own]
+        clocks = windows.clocks and [clock[own] for clock, own in zip(windows.clocks, kept, strict=True)]
         doubts = [policy.missing_end_reason(name) for name in windows.missing_ends]
-        result = analyze_windows(windows.names, windows.energies, kT_kj_mol=conditions.kT_kj_mol, doubts=doubts)
-        results.append(replace(result, notes=windows.notes + result.notes))
+        result = analyze_windows(names, energies, kT_kj_mol=conditions.kT_kj_mol, doubts=doubts, clocks=clocks)
+        results.append(replace(result, notes=[*windows.notes, note, *result.notes]))
     return combine_repeats(results), {}
 
 

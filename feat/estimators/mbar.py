@@ -23,6 +23,10 @@ class Solution(NamedTuple):
     influence: Array  # (groups, states): how far each group's frames move f
     overlaps: Array
 
+    def pull(self, counts: Array) -> Array:
+        """By how much a frame's share in each state lowers the last state's f."""
+        return np.pad(np.linalg.pinv((counts[:, None] * (np.eye(len(counts)) - self.overlaps))[1:, 1:])[-1], (1, 0))
+
 
 def shares_of(energies: Array, offsets: Array) -> tuple[Array, Array]:
     """For each frame, each state's share of the mixture Σ exp(offsets − u), and the log of that mixture."""

@@ -43,7 +43,7 @@ class Replicas:
             gaps = np.median(self.energies[-size:], axis=(0, 1))
             start = np.cumsum([0.0, *(gaps.diagonal(1) - gaps.diagonal(-1)) / 2])
         found = solve_mbar(lambda: (self.energies[own].reshape(-1, 1, windows) for own in pieces), counts, start, 0.02)
-        pull = np.pad(np.linalg.pinv((counts * (np.eye(windows) - found.overlaps))[1:, 1:])[-1], (1, 0))
+        pull = found.pull(counts)
         columns = np.column_stack([pull, np.eye(windows)[:, [0, -1]]])
         weights = np.concatenate([shares_of(self.energies[own], found.f)[0] @ columns for own in pieces])
         influence, ends = weights[..., 0] - pull, weights[..., 1:] / weights[..., 1:].sum((0, 1, 2))

@@ -45,7 +45,7 @@ def reweighting(gaps: Array, offered: Array, chances: Array, chains: np.ndarray 
     others. `gaps` are the potential less the surrogate at those that were, in kT.
 
     If frames come from `chains`, each label is for an equal run of them, which counts as one frame in the verdict.
-    Slower correlation only widens the error.
+    Slower correlation widens the error, and must leave enough frames to be measured.
     """
     (gaps, holes), called = bounded(gaps), chances > 0
     weights, works = offered[called] / chances[called] / offered.mean(dtype=np.float64), np.full(len(offered), np.inf)
@@ -55,6 +55,7 @@ def reweighting(gaps: Array, offered: Array, chances: Array, chains: np.ndarray 
     leg = analyze_leg(np.log(runs.shape[1]) - np.logaddexp.reduce(-runs, 1), forward_chains=chains, escorted=True)
     shares, spread, effective = exponential_average(works[called]).weights, spread_of(gaps, weights), leg.forward.ess
     hopeless, too_few = policy.misfit_reasons(spread), policy.surrogate_reasons(effective, len(gaps))
+    too_few = too_few or policy.slow_surrogate_reasons(effective / leg.forward.inefficiency)
     lasting = hopeless + policy.hole_reasons(holes, len(gaps))
     reasons = lasting + too_few * (not hopeless)
     note = f"The potential differs from its surrogate by ±{spread:.1f} kT."

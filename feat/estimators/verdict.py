@@ -264,6 +264,14 @@ def surrogate_reasons(effective: float, count: int) -> list[Reason]:
     return [Reason(verdict, text)]
 
 
+def slow_surrogate_reasons(independent: float) -> list[Reason]:
+    text = (
+        "The step from the fitted force field to the potential differs between conformers, and rests on about "
+        f"{independent:.2g} independent frames. Raise max_minutes."
+    )
+    return [Reason("marginal", text)] * (independent < INDEPENDENT_WORKS.trust)
+
+
 def misfit_reasons(spread: float) -> list[Reason]:
     text = (
         f"No fitted force field comes near this potential: the two differ by ±{spread:.1f} kT, which no number of "

@@ -7,21 +7,29 @@ from itertools import pairwise, takewhile
 import numpy as np
 
 from feat.estimators import verdict as policy
+from feat.estimators.correlation import statistical_inefficiency
 from feat.estimators.estimate import Array, Estimate, worst
 from feat.estimators.leg import Leg, analyze_leg
-from feat.estimators.mbar import ENTRIES, solve_mbar
+from feat.estimators.mbar import ENTRIES, shares_of, solve_mbar
 from feat.estimators.result import Result, StateResult
 from feat.estimators.verdict import Reason
 
 
 def analyze_windows(
-    names: Sequence[str], energies: Sequence[Array], *, kT_kj_mol: float | None = None, doubts: Sequence[Reason] = ()
+    names: Sequence[str],
+    energies: Sequence[Array],
+    *,
+    kT_kj_mol: float | None = None,
+    doubts: Sequence[Reason] = (),
+    clocks: Sequence[np.ndarray] | None = None,
 ) -> Result:
     """Δf from the first window to each other, in kT, from every frame.
 
     `energies[k]` has shape (frames of window k in time order, windows), and holds u_l(x) − u_k(x) in kT. The error is
     MBAR's, widened for correlation in time. If some energies are not known (NaN), the neighbours' BAR estimates are
     added up instead. Windows beyond an `unreliable` pair of neighbours get no estimate.
+
+    If replicas moved between the windows, `clocks` has each frame's step, and correlation between windows counts too.
     """
     complete = not any(np.isnan(u).any() for u in energies)
     legs = [
@@ -29,9 +37,8 @@ def analyze_windows(
         for k, (start, end) in enumerate(pairwise(names))
     ]
     joined = list(takewhile(lambda leg: leg.verdict != "unreliable", legs))
-    values, errors = (_mbar if complete else _summed_bar)(
-        [u[:, : len(joined) + 1] for u in energies[: len(joined) + 1]], joined
-    )
+    reached = [u[:, : len(joined) + 1] for u in energies[: len(joined) + 1]]
+    values, errors = _mbar(reached, joined, clocks) if complete else _summed_bar(reached, joined)
     states = {names[0]: StateResult(0.0, 0.0, "reliable")}
     for k, name in enumerate(names[1:], 1):
         verdict = worst(leg.verdict for leg in legs[:k])
@@ -66,14 +73,22 @@ def _inflation(legs: Sequence[Leg]) -> float:
     return float(np.average(larger, weights=shares))
 
 
-def _mbar(energies: Sequence[Array], legs: Sequence[Leg]) -> tuple[Array, Array]:
+def _mbar(energies: Sequence[Array], legs: Sequence[Leg], clocks: Sequence[np.ndarray] | None) -> tuple[Array, Array]:
     """Each window's f less the first's, and its error."""
     if not legs:
         return np.zeros(1), np.zeros(1)
     start = np.cumsum([0.0, *(leg.estimate.delta_f for leg in legs)])
     chunks = [chunk[:, None] for u in energies for chunk in np.array_split(u, 1 + u.size // ENTRIES)]
-    found = solve_mbar(lambda: chunks, np.array([len(u) for u in energies]), start, tolerance=1e-6)
-    return found.f, np.sqrt(found.variances * [1.0, *(_inflation(legs[:k]) for k in range(1, len(legs) + 1))])
+    found = solve_mbar(lambda: chunks, counts := np.array([len(u) for u in energies]), start, tolerance=1e-6)
+    inflations = np.array([1.0, *(_inflation(legs[:k]) for k in range(1, len(legs) + 1))])
+    if clocks:
+        pull = found.pull(counts)
+        influence = np.concatenate([shares_of(chunk[:, 0], found.f + np.log(counts))[0] @ pull for chunk in chunks])
+        centred = np.concatenate([own - own.mean() for own in np.split(influence, counts.cumsum()[:-1])])
+        in_time = np.bincount(np.concatenate(clocks[: len(counts)]), centred)
+        variance = float(in_time @ in_time) * statistical_inefficiency(in_time)
+        inflations = inflations.clip(min=variance / (found.variances[-1] + 1e-300))
+    return found.f, np.sqrt(found.variances * inflations)
 
 
 def _known(works: Array) -> Array:
@@ -85,7 +100,8 @@ def _summed_bar(energies: Sequence[Array], legs: Sequence[Leg]) -> tuple[Array, 
 
     def influence(works: Array, delta_f: float, counts: tuple[int, int]) -> Array:
         """Each frame's centred Fermi weight, of the pair's BAR equation."""
-        fermi = np.exp(-np.logaddexp(0, works - delta_f + math.log(counts[0] / counts[1])))
+        with np.errstate(invalid="ignore"):  # where a frame lacks this energy
+            fermi = np.exp(-np.logaddexp(0, works - delta_f + math.log(counts[0] / counts[1])))
         return np.nan_to_num(fermi - np.nanmean(fermi))
 
     pulls = []  # on each pair's Δf, of the frames at its start and at its end

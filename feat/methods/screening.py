@@ -21,7 +21,7 @@ _BLIND = 0.1  # the share of calls that ignore the forecast, which bounds what a
 def promise(gaps: Tensor, typical: Tensor) -> Tensor:
     """How much frames with these forecast gaps deserve a call. It is one on average over the `typical` gaps."""
     level = (-typical).logsumexp(0) - math.log(len(typical))
-    return _BLIND + (1 - _BLIND) * (-gaps - level).clamp(max=30).exp()
+    return _BLIND + (1 - _BLIND) * (-gaps - level).nan_to_num(0).clamp(max=30).exp()
 
 
 class ScreenedCollection(Collection):
@@ -46,7 +46,7 @@ class ScreenedCollection(Collection):
             forecast = self.surrogate.forecast(*seen)
             typical = forecast(spread(self.surrogate.pilot.frames, _TYPICAL).cpu())
             self._learned = lesson, lambda x: promise(forecast(x), typical)
-        chances = (weights * self._learned[1](x) / frames_a_call).nan_to_num(0).clamp(max=1)
+        chances = (weights * self._learned[1](x) / frames_a_call).clamp(max=1)
         chances[chances.argmax()] = 1
         called = torch.rand(len(x), generator=self.generator, device=self.generator.device).cpu() < chances
         kept = {"offered": weights, "chances": chances * called, "called": x[called]}

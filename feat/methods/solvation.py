@@ -35,7 +35,7 @@ class SolvationSettings:
     windows: int = 32  # which fill two cores; more would each have to settle
     large: int = 60  # atoms, above which there are twice as many
     dissolved: int = 8  # of them that are the solution itself, if its frames are to be reweighted to a potential
-    frames_a_call: tuple[int, int] = (8, 60)  # of that potential: until the reweighting is sound, and afterwards
+    frames_a_call: tuple[int, int] = (8, 16)  # of that potential, until it is sound and then; more would add noise
     most_ladders: int = 4  # more fill more cores, and each has to settle
     warm_up: float = 0.05  # the share of a run that is left out
     first: int = 10  # slices, times the liquid's `memory`, before the first analysis: fewer judge the error poorly
@@ -206,8 +206,8 @@ class ReweightedSolvent(SolventCollection, ScreenedCollection):
 
     def leg(self, slices: int, start: str, end: str) -> Leg:
         leg, chains = super().leg(slices, start, end), self.last_window(slices)[1].ravel()
-        if not self.dissolved.numel():  # no frame has been within the region
-            return leg
+        if not self.dissolved.numel():  # hardly a frame has been within the region
+            return leg.doubted(*policy.surrogate_reasons(0, 0))
         step, called = self.reweighted(slices, int(SOLVATION.warm_up * len(chains)) * self.ladder.glimpses, chains)
         self._sound, self.lasting = step.meets(leg.estimate.error / 2), step.lasting
         self.dissolved = in_blocks(resampled(called, step.weights))

@@ -26,7 +26,7 @@ MODELS = {
 SOLVENTS = ("vacuum", *MODELS)
 SOLVENT_FORCES = (openmm.GBSAOBCForce, openmm.CustomGBForce, openmm.AmoebaGeneralizedKirkwoodForce)
 
-MAX_DIELECTRIC = 1000.0
+MAX_DIELECTRIC, _DIELECTRIC = 1000.0, re.compile(r"solventDielectric=([-+.\de]+)")
 SMALLEST_RADIUS = 0.05  # nm. The models' own go down to 0.08.
 _FALLBACK_RADIUS = 0.15  # nm: what tleap and OpenMM give an element that is not in their tables
 _TABULATED = {"H", "D", "C", "N", "O", "F", "Si", "P", "S", "Cl"}
@@ -174,18 +174,26 @@ def remove_polar_solvation(system: openmm.System) -> None:
                 force.setParticleParameters(atom, [0.0, *rest])
 
 
+def dielectric_of(system: openmm.System) -> float | None:
+    for _, force, _ in _known_models(system):
+        if isinstance(force, openmm.GBSAOBCForce):
+            return float(force.getSolventDielectric())
+        if found := _DIELECTRIC.search(force.getEnergyTermParameters(0)[0]):
+            return float(found[1])
+    return None
+
+
 def set_dielectric(system: openmm.System, dielectric: float) -> None:
     """Give the System's solvent model this dielectric constant, in place of water's."""
-    if not (forces := [force for _, force, _ in _known_models(system)]):
-        raise InputError("A dielectric constant applies only with an implicit solvent, such as obc2.")
-    for force in forces:
+    if dielectric_of(system) is None:
+        raise InputError("A dielectric constant applies only with an implicit solvent of OpenMM's, such as obc2.")
+    for _, force, _ in _known_models(system):
         if isinstance(force, openmm.GBSAOBCForce):
             force.setSolventDielectric(dielectric)
             continue
         for k in range(force.getNumEnergyTerms()):
             energy, kind = force.getEnergyTermParameters(k)
-            energy = re.sub(r"solventDielectric=[-+.\de]+", f"solventDielectric={dielectric:.16g}", energy)
-            force.setEnergyTermParameters(k, energy, kind)
+            force.setEnergyTermParameters(k, _DIELECTRIC.sub(f"solventDielectric={dielectric:.16g}", energy), kind)
 
 
 def _model_of(force: openmm.Force) -> str:

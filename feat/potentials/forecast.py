@@ -17,7 +17,8 @@ from feat.potentials.refitting import ORDERS, Internals, elements_of, harmonics
 # How large each kind of coefficient is expected to be, in kT.
 _SIZES = {"linear": 0.3, "square": 0.1, "springs": 0.15, "far springs": 0.07, "torsion": 0.3, "torsion spring": 0.15}
 _SIZES |= {"twists": 0.5, "charge": 0.5, "elements": 0.5, "contact": 0.2}
-_REACH, _WIDTH, _SHELLS = 0.5, 0.06, torch.tensor([0.13, 0.18, 0.23, 0.28, 0.33, 0.38, 0.45])  # nm, for contacts
+_REACH, _WIDTH = 0.5, 0.06  # nm: of a contact, and of each of the shells in which it is learned
+_SHELLS = torch.tensor([0.13, 0.18, 0.23, 0.28, 0.33, 0.38, 0.45], dtype=torch.float32)
 _SATURATION = 6.0  # spreads of a spring, past which nothing is extrapolated
 _CHUNK = 512  # frames
 Product = tuple[str, Hashable, int, int]

@@ -169,7 +169,7 @@ def _kinds(graph: nx.Graph, supple: Collection[int], repulsions: np.ndarray, x: 
     kinds = [_springs(atoms, sizes, x, kt) for atoms, sizes in springs if atoms]
     kinds += [_torsions(own.torsions)] if own.torsions else []
     kinds += [_charges(own.contacts, len(graph))] if own.contacts else []
-    walled: Atoms = [pair for pair in combinations(graph, 2) if repulsions[pair] > 0]
+    walled: Atoms = [pair for pair in own.contacts if repulsions[pair] > 0]
     return kinds + ([_walls(walled, graph, repulsions, kt)] if walled else [])
 
 

@@ -15,7 +15,7 @@ from feat.estimators.result import Result
 from feat.molecules.liquids import LIQUIDS
 from feat.molecules.molecule import Molecule
 from feat.molecules.prepare.ambertools import charge_model, search_path
-from feat.molecules.solvent import MODELS
+from feat.molecules.solvent import MAX_DIELECTRIC, MODELS
 from feat.potentials.named import checked_name
 from feat.questions.accuracy import MEASURED, weak_spots
 from feat.questions.compounds import Compound
@@ -67,6 +67,8 @@ class Question(ABC):
             LIQUIDS[solvent].require_liquid(self.temperature)
         for name in ("error", "max_minutes"):
             arguments.positive(getattr(self, name), name)
+        if self.dielectric is not None:
+            arguments.number(self.dielectric, "dielectric", 1, MAX_DIELECTRIC)
         arguments.whole(self.seed, "seed")
         charge_model(self.charges)
         if self.potential or self.weights:

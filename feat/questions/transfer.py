@@ -27,9 +27,9 @@ class Solvation(Question):
         return Quantity(f"Solvation free energy in {self.where}", "ΔG (kcal/mol)", self.keys, [meaning])
 
     def check(self, compounds: list[Compound]) -> None:
+        super().check(compounds)
         if self.dielectric is not None:
             raise InputError("A dielectric constant alone gives no sound solvation free energy. Name a real solvent.")
-        super().check(compounds)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feat.errors import InputError
-from feat.readers.xvg import Xvg, lambda_name
+from feat.readers.series import state_name
+from feat.readers.xvg import Xvg
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,13 @@ class Switch:
 def integrated(xvg: Xvg, *, reverse: bool) -> Switch:
     """W = Σ ∫ ∂H/∂λ dλ over the components of λ, by the trapezoid rule, in the direction that the switch ran."""
     path = xvg.path
+    if xvg.visited is not None:
+        raise InputError(f"{xvg.path} is from an expanded-ensemble run, which is no switch. Give it to --windows.")
     if xvg.fixed:
         raise InputError(f"{path} is an equilibrium λ window, not a switch. Give all the windows to --windows.")
     if xvg.start and float(reverse) not in xvg.start:
         raise InputError(
-            f"{path} starts at {lambda_name(xvg.start)}, so it cannot be a {'reverse' if reverse else 'forward'} "
+            f"{path} starts at {state_name(xvg.start)}, so it cannot be a {'reverse' if reverse else 'forward'} "
             "switch. --forward takes the switches from λ = 0 to 1, and --reverse those from 1 to 0."
         )
     if not xvg.derivatives:
@@ -61,7 +64,7 @@ def _schedule(xvg: Xvg, reverse: bool) -> NDArray[np.float64]:
         return ends
     columns = list(xvg.differences)[:: 1 if next(iter(xvg.differences.values())) == xvg.start else -1]
     schedule = np.array([xvg.differences[k] for k in columns])
-    listed = "; ".join(lambda_name(xvg.differences[k]) for k in columns)
+    listed = "; ".join(state_name(xvg.differences[k]) for k in columns)
     changing = np.ptp(schedule, axis=0) > 0
     if schedule.shape[1] != ends.shape[1] or not changing.any() or (schedule[[0, -1]] != ends)[:, changing].any():
         raise InputError(
@@ -76,7 +79,7 @@ def _schedule(xvg: Xvg, reverse: bool) -> NDArray[np.float64]:
         if early or abs(np.interp(time, times, gaps)) > 0.01 + (0.01 + 1 / len(gaps)) * np.median(np.abs(gaps)):
             raise InputError(
                 f"{xvg.path}: λ does not run evenly through its schedule ({listed}), for it does not reach "
-                f"{lambda_name(xvg.differences[column])} at {time:g} ps. The switch is incomplete, or nsteps times "
+                f"{state_name(xvg.differences[column])} at {time:g} ps. The switch is incomplete, or nsteps times "
                 "delta-lambda is not 1."
             )
     return schedule

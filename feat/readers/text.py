@@ -18,8 +18,8 @@ from feat.errors import InputError
 MAX_BYTES = 200_000_000  # after decompression
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _OTHER_PROGRAMS = {
-    "AMBER": r"Amber +\d+ +(?:SANDER|PMEMD)|NSTEP += +\d+ +TIME",
-    "NAMD": r"#NEW FEP TORSION_RESTRAINT|(?m:^FepEnergy:)",
+    "AMBER": rb"Amber +\d+ +(?:SANDER|PMEMD)|NSTEP += +\d+ +TIME",
+    "NAMD": rb"#NEW FEP WINDOW|(?m:^FepE(?:nergy|_back):)",
 }
 _CHUNK = 1 << 22
 _PER_WORKER = 2_000_000  # bytes
@@ -32,11 +32,24 @@ def kind(path: Path) -> str:
     return (Path(path.stem) if path.suffix.lower() in _OPENERS else path).suffix.lower()
 
 
-def read_bytes(path: Path) -> bytes:
+def natural_order(path: Path) -> list[tuple[int, str]]:
+    """dhdl2 before dhdl10, which is the order in which they were run; a shell sorts them the other way."""
+    return [(int(digits or 0), text) for digits, text in re.findall(r"(\d*)(\D*)", str(path))]
+
+
+def program_of(data: bytes) -> str | None:
+    """The one that wrote this, if it is neither GROMACS's nor a table."""
+    return next((name for name, banner in _OTHER_PROGRAMS.items() if re.search(banner, data[:4000])), None)
+
+
+def read_bytes(path: Path, first: int | None = None) -> bytes:
+    """All of them, or only the `first` so many."""
     chunks: list[bytes] = []
     try:
         size = path.stat().st_size
         with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            if first:
+                return file.read(first)  # type: ignore[no-any-return]
             while size <= MAX_BYTES and (chunk := file.read(_CHUNK)):
                 chunks.append(chunk)
                 size = sum(map(len, chunks))
@@ -49,8 +62,11 @@ def read_bytes(path: Path) -> bytes:
     return b"".join(chunks)
 
 
-def decoded_lines(path: Path, data: bytes) -> tuple[list[str], bool]:
-    """The lines of a UTF-8 file with these bytes, and whether the last one ends in a newline."""
+def decoded_lines(path: Path, data: bytes, expected: str | None = None) -> tuple[list[str], bool]:
+    """The lines of a UTF-8 file with these bytes, and whether the last one ends in a newline.
+
+    Of the programs that `program_of` knows, only the `expected` one may have written it.
+    """
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -58,10 +74,8 @@ def decoded_lines(path: Path, data: bytes) -> tuple[list[str], bool]:
         raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save it as plain text in UTF-8.") from error
     if "\0" in text:
         raise InputError(f"{path} holds zero bytes, so it is damaged or not UTF-8 text. Save it as UTF-8.")
-    if program := next((name for name, banner in _OTHER_PROGRAMS.items() if re.search(banner, text[:4000])), None):
-        raise InputError(
-            f"{path} is output of {program}, which feat does not read. It reads GROMACS's dhdl.xvg and lists of works."
-        )
+    if (program := program_of(data)) not in (None, expected):
+        raise InputError(f"{path} is output of {program}, which holds no works. Give it to --windows, with no others.")
     return text.splitlines(), text.endswith(("\n", "\r"))
 
 

@@ -12,7 +12,7 @@ from feat.errors import InputError
 from feat.readers.npy import read_array
 from feat.readers.switch import Switch, check_durations, integrated
 from feat.readers.table import read_column
-from feat.readers.text import kind
+from feat.readers.text import kind, natural_order
 from feat.readers.units import Conditions, mentioned_temperature
 from feat.readers.xvg import read_xvgs
 
@@ -71,7 +71,7 @@ def read_repeat(
         if traces and len(traces) < len(paths):
             other = next(path for path in paths if path not in traces)
             raise InputError(f"{traces[0]} is a switching trace but {other} lists works, perhaps the same ones twice.")
-        for xvg in read_xvgs(sorted(traces, key=_natural), conditions):
+        for xvg in read_xvgs(sorted(traces, key=natural_order), conditions):
             switches.append(integrated(xvg, reverse=backward))
             _add_switch(works, switches[-1], options)
         for path in () if traces else paths:
@@ -103,8 +103,3 @@ def _add_list(works: Works, path: Path, conditions: Conditions, options: Options
         conditions.agree_on_temperature(temperature, str(path), rounding=0.5)
     column.values[:] *= sign * conditions.to_kt(str(path), column.units)
     works.add(path, column.values, lambda k: f"line {column.lines[k]}", options.nan)
-
-
-def _natural(path: Path) -> list[tuple[int, str]]:
-    """dhdl2 before dhdl10, which is the order of their starting frames; a shell sorts them the other way."""
-    return [(int(digits or 0), text) for digits, text in re.findall(r"(\d*)(\D*)", str(path))]

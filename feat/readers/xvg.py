@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feat.errors import InputError
+from feat.readers.series import Lambda
 from feat.readers.text import decoded_lines, in_parallel, read_bytes, refuse_cut_number
 from feat.readers.units import Conditions, mentioned_units
 
-Lambda = tuple[float, ...]
 _NUMBER = r"[-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?"
 _VECTOR = rf"\(?({_NUMBER}(?:,\s*{_NUMBER})*)\s*\)?\s*$"
 _COMMENTS = ("#", "@", "&")
@@ -36,14 +36,8 @@ class Xvg:
     differences: dict[int, Lambda]
     """The columns of H(λ) − H(the row's own λ), each with its λ, in the order of the schedule."""
     notes: list[str]
-
-    def column(self, state: Lambda) -> int | None:
-        return next((k for k, target in self.differences.items() if target == state), None)
-
-
-def lambda_name(state: Lambda) -> str:
-    values = ", ".join(f"{value:g}" for value in state)
-    return f"λ = ({values})" if state[1:] else f"λ = {values}"
+    visited: NDArray[np.float64] | None = None
+    """In an expanded ensemble, each row's place among the `differences`."""
 
 
 def _lambda(text: str) -> Lambda | None:
@@ -80,14 +74,10 @@ def _interpreted(
     legends = {int(k) + 1: text for k, text in re.findall(r'@\s*s(\d+)\s+legend\s+"(.*)"', header, re.I)}
     if legends and max(legends) != rows.shape[1] - 1:
         raise InputError(f"{path} names {max(legends)} columns after the time, but its rows have {rows.shape[1] - 1}.")
-    if any(re.match("thermodynamic state", text, re.I) for text in legends.values()):
-        raise InputError(
-            f"{path} is from an expanded-ensemble run, in which λ jumps between states. feat does not read those, "
-            "either as windows or as switches."
-        )
+    moving = bool(re.match("thermodynamic state", legends.get(1, ""), re.I))
     if not legends and rows.shape[1] == 2:
         legends = {1: axis or "dH/d"}
-    rows[:, 1:] *= conditions.to_kt(str(path), mentioned_units(axis))
+    rows[:, 1 + moving :] *= conditions.to_kt(str(path), mentioned_units(axis))
 
     times, notes = rows[:, 0], []
     if len(bad := np.flatnonzero(~np.isfinite(times))):
@@ -106,7 +96,10 @@ def _interpreted(
     differences = {k: target for k, target in targets.items() if target is not None}
     fixed = own is not None and not _runs_downward(own, header, rows, differences)
     start = own or labelled or None
-    return Xvg(path, rows, numbers, start, fixed, derivatives, differences, notes)
+    if own is None and not moving:  # with replica exchange, older versions name a window's λ only in its legends
+        still = [np.abs(rows[:, k]).max() <= _ROUNDING for k, target in differences.items() if target == start]
+        fixed = any(still) and np.abs(rows[1:, list(differences)]).max(initial=0) > _ROUNDING
+    return Xvg(path, rows, numbers, start, fixed, derivatives, differences, notes, rows[:, 1] if moving else None)
 
 
 def _runs_downward(own: Lambda, header: str, rows: NDArray[np.float64], differences: dict[int, Lambda]) -> bool:

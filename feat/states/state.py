@@ -23,7 +23,7 @@ from feat.molecules.files.reading import text_file
 from feat.molecules.graph import Restraint
 from feat.molecules.liquids import LIQUIDS
 from feat.molecules.molecule import Molecule
-from feat.molecules.solvent import solvents_of
+from feat.molecules.solvent import dielectric_of, solvents_of
 from feat.molecules.trajectory import read_frames
 from feat.potentials.base import Energy
 from feat.potentials.checks import check_energy, in_its_precision
@@ -262,6 +262,7 @@ class State(Tabular):
             "force field": molecule.force_field or "",
             "temperature (K)": f"{self.temperature:g}",
             "solvent": ", ".join(solvents_of(molecule.system)) or "vacuum",
+            "dielectric constant": f"{dielectric:g}" if (dielectric := dielectric_of(molecule.system)) else "",
             "restraints": str(len(self.region) or ""),
             "trajectory frames": "" if self.frames is None else f"{len(self.frames):,}",
             "energy": (self.model or "").partition(" ")[0]

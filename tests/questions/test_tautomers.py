@@ -34,6 +34,7 @@ def test_open_stereochemistry_is_counted(smiles, counts):
         ("CC[C@H](C)C=O CCC(C)=CO", "CCC(C)C=O CCC(C)=CO"),
         ("C[C@H](O)CC=O C[C@H](O)C=CO", "C[C@H](O)CC=O C[C@H](O)C=CO"),
         ("CNc1ccccn1 C/N=c1\\cccc[nH]1", "CNc1ccccn1 CN=c1cccc[nH]1"),
+        ("C[C@H]1CCC[C@@H](C)C1=O CC1=C(O)[C@@H](C)CCC1", "CC1CCCC(C)C1=O CC1=C(O)C(C)CCC1"),
         ("[H]/N=C/CC CC=CN", "CCC=N CC=CN"),
         ("C/C=C/O C1CCO1", "C/C=C/O C1COC1"),
     ],

@@ -178,14 +178,13 @@ def test_gromacss_own_switches_and_windows_are_told_apart():
     assert xvg("window_init_lambda").fixed and list(xvg("window_init_lambda").differences.values())[1] == (0.5,)
 
 
-def test_other_kinds_of_file_are_named_whichever_flag_takes_them(tmp_path):
+def test_windows_that_are_given_as_switches_are_named(tmp_path):
     legends = ["Thermodynamic state", f"dH/d{LAMBDA}", rf"\xD\f{{}}H {LAMBDA} to 0.0000"]
     expanded = write(tmp_path / "a.xvg", [(t, 0, 1, 0) for t in range(5)], legends=legends)
     (amber := tmp_path / "ti.out").write_text("\n   ------\n   Amber 22 PMEMD      2022\n   ------\n")
     for path, message in ((expanded, "expanded-ensemble"), (amber, "output of AMBER")):
-        for reader in (read, lambda paths: read_windows(paths, Conditions())):
-            with pytest.raises(InputError, match=message):
-                reader([path])
+        with pytest.raises(InputError, match=f"{message}.*--windows"):
+            read([path])
 
 
 def test_files_read_on_several_cores_keep_their_order_and_their_errors(tmp_path, monkeypatch):

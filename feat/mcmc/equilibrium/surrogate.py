@@ -62,7 +62,7 @@ class SurrogateSampler(MolecularSampler):
     def prepare(self, stages: Stages) -> Ensemble:
         """Fit, sample the fit, and fit again. One whose chains stray to high energies is redone with more caution."""
         own, plain, supple = SURROGATE, super().prepare(stages), self.jumps.ring_atoms | self.jumps.amines
-        x, weights = self.given(plain)._frames_to_fit(stages, "fit")
+        x, weights = self.given(plain)._frames_to_fit(stages, "first-fit")
         ceiling = self._true_energies(x[: own.chains]).nanmedian() + own.stray * (1 + len(self.graph) ** 0.5)
         found, seen, caution, calls = plain, list[Gaps](), 1.0, own.chains
         for turn in range(own.rounds):

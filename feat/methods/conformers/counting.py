@@ -148,7 +148,7 @@ def _main_error(found: Populations, kt: float) -> float:
 
 def _reranked(rough: Counted, sampler: SurrogateSampler, target: float, stages: Stages) -> Counted:
     (classes, structures), census = rough.conformers, rough.census
-    reranking = Reranking(sampler, census.frames, classes, len(structures))
+    reranking = Reranking(sampler, census.frames, classes, len(structures), target)
 
     def analyse(slices: int, late: bool) -> Counted | None:
         chosen, weights, doubts = reranking.weighted(slices)
@@ -162,4 +162,4 @@ def _reranked(rough: Counted, sampler: SurrogateSampler, target: float, stages: 
         return Counted(found, listed, error, reasons, census, rough.conformers, frames, sampler.fitted + len(chosen))
 
     first = math.ceil(COUNTING.least_calls * (len(structures) + 1) / CALLS)
-    return stages.run_until("reranking" + PATHS, reranking, first, COUNTING.growth, analyse)
+    return stages.run_until(f"reranking-{target:.3g}" + PATHS, reranking, first, COUNTING.growth, analyse)

@@ -1,11 +1,12 @@
 """A molecule's tautomers, and the stereoisomers that each of them stands for."""
 
+import networkx as nx
 from rdkit import Chem, rdBase
 from rdkit.Chem.MolStandardize import rdMolStandardize
 from rdkit.Chem.rdMolDescriptors import CalcMolFormula
 
 from feat.errors import InputError
-from feat.molecules.chemistry import skeleton_of, smiles_of
+from feat.molecules.chemistry import bonds_of, skeleton_of, smiles_of
 from feat.molecules.prepare.structure import mirrored, stereoisomers
 
 MOST_TAUTOMERS, MOST_FORMS = 100, 16
@@ -40,22 +41,39 @@ def opened(several: list[str]) -> dict[str, str]:
     """
     mols, found = [Chem.RemoveAllHs(Chem.MolFromSmiles(smiles)) for smiles in several], {}
     for smiles, mol in zip(several, mols, strict=True):
-        loose = Chem.Mol(mol)
-        for other in mols:
-            if not (places := _places(mol, other)):
-                continue
-            for atom in loose.GetAtoms():
-                if other.GetAtomWithIdx(places[atom.GetIdx()]).GetTotalDegree() < atom.GetTotalDegree():
-                    atom.SetChiralTag(Chem.ChiralType.CHI_UNSPECIFIED)
-            for bond in loose.GetBonds():
-                theirs = other.GetBondBetweenAtoms(places[bond.GetBeginAtomIdx()], places[bond.GetEndAtomIdx()])
-                bond.SetBondDir(Chem.BondDir.NONE)
-                if theirs.GetBondType() == Chem.BondType.SINGLE:
-                    bond.SetStereo(Chem.BondStereo.STEREONONE)
+        loose, scrambled = Chem.Mol(mol), _scrambled(mol, mols)
+        for atom in loose.GetAtoms():
+            if frozenset([atom.GetIdx()]) in scrambled:
+                atom.SetChiralTag(Chem.ChiralType.CHI_UNSPECIFIED)
+        for bond in loose.GetBonds():
+            bond.SetBondDir(Chem.BondDir.NONE)
+            if frozenset([bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()]) in scrambled:
+                bond.SetStereo(Chem.BondStereo.STEREONONE)
         Chem.SetDoubleBondNeighborDirections(loose)
         found[smiles] = smiles_of(loose)
     every = list(found.values())
     return {smiles: loose if every.count(loose) == 1 else smiles for smiles, loose in found.items()}
+
+
+def _scrambled(mol: Chem.Mol, tautomers: list[Chem.Mol]) -> set[frozenset[int]]:
+    """The molecule's atoms and bonds that differ in some tautomer, and all that symmetry in any makes equal to them."""
+    changed, equal = set[frozenset[int]](), nx.Graph()
+    parts = [(atom.GetIdx(),) for atom in mol.GetAtoms()] + bonds_of(mol)
+    for number, other in enumerate(tautomers):
+        if not (places := _places(mol, other)):
+            continue
+        other = Chem.RenumberAtoms(other, places)
+        changed |= {frozenset(part) for part in parts if _form(mol, part) != _form(other, part)}
+        ranks = Chem.CanonicalRankAtoms(other, breakTies=False, includeChirality=False)
+        equal.add_edges_from((frozenset(part), (number, *sorted(ranks[k] for k in part))) for part in parts)
+    return {each for part in changed for each in nx.node_connected_component(equal, part)}
+
+
+def _form(mol: Chem.Mol, part: tuple[int, ...]) -> int:
+    """An atom's number of neighbours, or whether a bond can turn."""
+    if part[1:]:
+        return bool(mol.GetBondBetweenAtoms(*part).GetBondType() == Chem.BondType.SINGLE)
+    return int(mol.GetAtomWithIdx(part[0]).GetTotalDegree())
 
 
 def _places(mol: Chem.Mol, other: Chem.Mol) -> tuple[int, ...]:
