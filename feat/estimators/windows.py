@@ -85,7 +85,7 @@ def _mbar(energies: Sequence[Array], legs: Sequence[Leg], clocks: Sequence[np.nd
         pull = found.pull(counts)
         influence = np.concatenate([shares_of(chunk[:, 0], found.f + np.log(counts))[0] @ pull for chunk in chunks])
         centred = np.concatenate([own - own.mean() for own in np.split(influence, counts.cumsum()[:-1])])
-        in_time = np.bincount(np.concatenate(clocks[: len(counts)]), centred)
+        in_time = np.bincount(np.concatenate(clocks[: len(counts)]), centred).astype(np.float64)
         variance = float(in_time @ in_time) * statistical_inefficiency(in_time)
         inflations = inflations.clip(min=variance / (found.variances[-1] + 1e-300))
     return found.f, np.sqrt(found.variances * inflations)
