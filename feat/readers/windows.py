@@ -20,7 +20,7 @@ from feat.readers.units import Conditions
 from feat.readers.xvg import read_xvgs
 
 MAX_GIGABYTES = 2
-_HEAD = 100_000  # bytes, which tell one program's text from another's
+_HEAD = 4000  # bytes, which tell one program's text from another's
 _REMEDIES = {
     "GROMACS": "Add the windows between them, or rerun with one λ schedule and calc-lambda-neighbors = -1.",
     "NAMD": "Add the files of a run in the other direction, or rerun with alchLambdaIDWS.",
@@ -71,7 +71,9 @@ _READERS: dict[str, Callable[[Sequence[Path], Conditions], Iterator[Series]]] = 
 
 def _format(path: Path) -> str:
     by_name = {".xvg": "GROMACS", ".fepout": "NAMD", ".nc": "NetCDF", ".npy": "NumPy", ".npz": "NumPy"}.get(kind(path))
-    return by_name or program_of(read_bytes(path, _HEAD)) or "GROMACS"
+    if not (head := read_bytes(path, _HEAD)).strip():
+        raise InputError(f"{path} has no rows of data; the run may have stopped before it wrote any.")
+    return by_name or program_of(head) or "GROMACS"
 
 
 def read_windows(paths: Sequence[Path], conditions: Conditions) -> Windows:

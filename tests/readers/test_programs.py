@@ -119,6 +119,7 @@ def test_faults_are_named(tmp_path):
     amber(tmp_path), namd(tmp_path), np.save(tmp_path / "odd.npy", np.ones((4, 9)))
     np.savez(tmp_path / "code.npz", u_kn=np.array([{}]))
     (tmp_path / "cut.out").write_text((tmp_path / "ti0.0.out").read_text()[:-120])
+    (tmp_path / "empty.out").touch()
     (tmp_path / "text.nc").write_text("1 2 3")
     for names, temperature, message in [
         ("ti0.0.out ti1.0.out", 310, "300 K, but --temperature"),
@@ -128,6 +129,7 @@ def test_faults_are_named(tmp_path):
         ("forward.fepout backward.fepout", None, "Give --temperature"),
         ("odd.npy", None, "do not divide evenly"),
         ("code.npz", None, "real numbers"),
+        ("ti0.0.out empty.out", None, "empty.out has no rows"),
         ("text.nc", None, "as NetCDF"),
     ]:
         with pytest.raises(InputError, match=message):
