@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from feat.molecules.graph import atom_kinds
-from feat.potentials.least_squares import Basis, Gaps, Model, Terms, measure, solved
+from feat.potentials.least_squares import CHUNK, Basis, Gaps, Model, Terms, measure, solved
 from feat.potentials.refitting import ORDERS, Internals, elements_of, harmonics
 
 # How large each kind of coefficient is expected to be, in kT.
@@ -20,7 +20,6 @@ _SIZES |= {"twists": 0.5, "charge": 0.5, "elements": 0.5, "contact": 0.2}
 _REACH, _WIDTH = 0.5, 0.06  # nm: of a contact, and of each of the shells in which it is learned
 _SHELLS = torch.tensor([0.13, 0.18, 0.23, 0.28, 0.33, 0.38, 0.45], dtype=torch.float32)
 _SATURATION = 6.0  # spreads of a spring, past which nothing is extrapolated
-_CHUNK = 512  # frames
 Product = tuple[str, Hashable, int, int]
 """Its kind; what it shares with all products that have the same coefficient; and its two columns."""
 
@@ -95,4 +94,4 @@ class Forecast:
         model, own = self._model, self._gaps
         table, weights = model.table(torch.cat([own.x, x])).double(), torch.cat([own.weights, torch.ones(len(x))])
         solution, _ = solved(self._normal, self._right, table, torch.cat([own.energies, energies]), weights.double())
-        return lambda x: torch.cat([model.table(part) @ solution.float() for part in x.split(_CHUNK)])
+        return lambda x: torch.cat([model.table(part) @ solution.float() for part in x.split(CHUNK)])

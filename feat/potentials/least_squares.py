@@ -9,6 +9,7 @@ from torch import Tensor
 from feat.molecules.geometry import dihedrals
 
 FORCE_NOISE = 30.0  # kT/nm that count as much as one kT of energy
+CHUNK = 256  # frames whose products are held at once
 _STEP = 1e-6  # nm or radians, for slopes
 
 
@@ -86,8 +87,12 @@ class Model(NamedTuple):
 
     def table(self, x: Tensor) -> Tensor:
         """What each coefficient multiplies, in each frame."""
-        values = self.basis(x).T.contiguous()
-        return x.new_zeros(self.size, len(x)).index_add_(0, self.owners, values[self.first] * values[self.second]).T
+        table = x.new_zeros(len(x), self.size)
+        for rows, frames in zip(table.split(CHUNK), x.split(CHUNK), strict=True):
+            values = self.basis(frames).T.contiguous()
+            products = values[self.first] * values[self.second]
+            rows += x.new_zeros(self.size, len(frames)).index_add_(0, self.owners, products).T
+        return table
 
     def force_equations(self, gaps: Gaps) -> tuple[Tensor, Tensor]:
         """The forces' part of the normal equations."""
