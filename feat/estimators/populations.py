@@ -56,6 +56,7 @@ class Populations:
         table = cells.reshape(-1, rest).astype(np.float64)
         counts, totals = table[:, :count], table[:, :count].sum(0)
         (relative, spread), (shares, share_errors) = ratio(counts, counts[:, 0]), ratio(counts, table.sum(1))
+        relative[0], spread[0] = 1.0, 0.0  # which rounding would miss
         frames = totals if weights is None else totals**2 / np.bincount(classes, weights**2)[:count]
         least = np.sqrt(1 / frames + 1 / frames[0]) * (np.arange(count) > 0)  # for independent frames
         errors = np.maximum(spread / relative, least)

@@ -113,10 +113,15 @@ def calls(given):
 
 
 def conformers(given):
-    """cis against trans N-methylacetamide, and axial against equatorial methylcyclohexane."""
-    for smiles in ("CC(=O)NC", "CC1CCCCC1"):
-        began, rows = time.perf_counter(), feat.conformers(smiles, potential=given.potential, weights=given.weights)
-        print(rows, f"{time.perf_counter() - began:.0f} s", *rows[0]["notes"], sep="\n", flush=True)
+    """cis against trans N-methylacetamide, and axial against equatorial methylcyclohexane, in kcal/mol."""
+    keys = {"potential": given.potential, "weights": given.weights, "temperature": 298.15}
+    for solvent in ("vacuum", "obc2", "water"):
+        regions = ([{"torsion": "[CH3]CN[CH3]", "degrees": well}] for well in ([90, -90], [-90, 90]))
+        states = [feat.State.from_smiles("CC(=O)NC", solvent=solvent, region=region, **keys) for region in regions]
+        found = feat.free_energy(*states, target_error=(0.2 if solvent == "water" else 0.1) / KT)
+        print(f"cis in {solvent}: {KT * found.delta_f:.2f} ± {KT * found.error:.2f}, {found.verdict}", flush=True)
+    axial = feat.conformers("CC1CCCCC1", **keys)[1]
+    print(f"axial in obc2: {axial['dg_kcal_mol']:.2f} ± {axial['error_kcal_mol']:.2f}, {axial['verdict']}")
 
 
 def dynamics(given):

@@ -132,9 +132,10 @@ class MolecularSampler(EquilibriumSampler):
             ladder=exchange.tensors() | {"shortened": torch.tensor(exchange.shortened)},
         )
 
-    def _relaxed(self, stages: Stages, key: str, frames: Tensor, ladder: ReplicaExchange) -> Tensor:
+    def _relaxed(self, stages: Stages, key: str, frames: Tensor, ladder: ReplicaExchange, jumps: bool = True) -> Tensor:
         """The frames after enough exact moves under the state's own energy to redraw every vibration."""
-        exchange = ReplicaExchange(ladder.moves, frames[None], ladder.weights[0], ladder.generator)
+        moves = ladder.moves if jumps else Moves.of(self.potential)
+        exchange = ReplicaExchange(moves, frames[None], ladder.weights[0], ladder.generator)
         exchange.step_sizes.copy_(ladder.step_sizes[0] / 2)  # stretched or frozen bonds refuse long steps
         relaxation = Production(exchange, 1, TRAJECTORY.relaxation)
         stages.complete(key, "sampling (trajectory)", relaxation, share=1.0)

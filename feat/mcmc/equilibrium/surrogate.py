@@ -98,6 +98,8 @@ class SurrogateSampler(MolecularSampler):
             directions = torch.stack([angles.cos(), angles.sin(), angles**0, 0 * angles], 1)
             turned = exchange.moves.jump_maker.moved(x, rotor.repeat(2), directions)
             frames.append(turned[self.energy(turned) - self.energy(x) < own.clash][: own.turns])
+        if len(turned := torch.cat([frames[0][:0], *frames[1:]])):  # and the wells that those fall into
+            frames.append(self._relaxed(stages, f"{key}-turned", turned, exchange, jumps=False))
         x = torch.cat(frames)
         return x, torch.where(torch.arange(len(x), device=self.device) < len(frames[0]), 1.0, own.fading)
 

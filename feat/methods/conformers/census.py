@@ -94,13 +94,18 @@ class Census:
         return classes[homes[self._classes]], structures[kept[: (ends >= own).sum()]]
 
     def listed(
-        self, classes: np.ndarray, structures: Tensor, chosen: np.ndarray | slice, weights: np.ndarray | None = None
+        self,
+        classes: np.ndarray,
+        structures: Tensor,
+        window: float,
+        chosen: np.ndarray | slice = slice(None),
+        weights: np.ndarray | None = None,
     ) -> tuple[Populations, Tensor]:
-        """From the `conformers`, those within the window, by the `chosen` frames and their weights."""
+        """From the `conformers`, those within this window, by the `chosen` frames and their weights."""
         classes = classes[chosen].clip(max=len(structures))
         counts = np.bincount(classes, weights, len(structures))[: len(structures)]
         order, ranks = _by_count(counts)
-        count = _within(counts[order], self._window)
+        count = _within(counts[order], window)
         found = Populations.of(np.append(ranks, len(ranks))[classes], self._chains[chosen], count, weights)
         return found, structures[order[:count]]
 

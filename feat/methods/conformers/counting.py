@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,10 +33,14 @@ class CountingSettings:
     main: float = 2.0 * KJ_PER_KCAL  # up to which the conformers' RMS error must reach the target
     sweeps: int = 4  # of the whole ladder, in a slice
     first: int = 12  # slices before the first analysis
+    surrogate_first: int = (
+        60  # the same under a surrogate: a rare conformer needs a few hundred frames to be reweighted
+    )
     growth: float = 1.25  # between analyses
     floppy: int = 100_000  # frames, by which the lowest conformer has shown itself, unless there are too many to list
     surrogate_share: float = 0.5  # of the error, for counting under an expensive potential's surrogate
-    least_calls: int = 60  # of that potential, for each conformer
+    deeper: float = 1.0  # kT by which a surrogate's count first goes past the list's end, since it may rank too high
+    least_calls: int = 120  # of that potential, for each conformer
     coordinates: int = 20_000_000  # that are kept in each doubling of the run, which bounds the memory
 
 
@@ -105,61 +110,71 @@ def count(
         collection, counted, first = _in_solution(sampler, solution, stages)
     else:
         collection = own = ConformerCollection(sampler, stages)
-        counted, first = own.counted, COUNTING.first
+        counted, first = own.counted, COUNTING.surrogate_first if sampler.state.expensive else COUNTING.first
 
-    def analyse(slices: int, late: bool) -> Counted | None:
+    def analyse(deeper: float, slices: int, late: bool) -> Counted | None:
         lift_cutoff()
         frames, chains, doubts = counted(slices)
-        census = Census(symmetries, frames, chains, COUNTING.window / kt)
+        census = Census(symmetries, frames, chains, window := COUNTING.window / kt + deeper)
         late |= len(frames) >= COUNTING.floppy and census.rough.depth < policy.CENSUS_DEPTH.floor
         # More frames cannot mend a search that was cut short.
         sound = all(doubt == policy.short_search_reason() for doubt in doubts)
 
         def enough(found: Populations) -> bool:
-            covered = found.depth >= reach(found, kt) and not policy.lowest_conformer_reasons(
+            covered = found.depth >= reach(found, kt, deeper) and not policy.lowest_conformer_reasons(
                 found.chains[0], found.depth
             )
             return late or (sound and covered and _main_error(found, kt) <= share * target)
 
         if enough(census.rough):
             conformers = census.conformers(sampler.potential, kt)
-            found, structures = census.listed(*conformers, slice(None))
+            found, structures = census.listed(*conformers, window)
             if enough(found):
                 return Counted(found, structures, _main_error(found, kt), doubts, census, conformers, census.frames)
         return None
 
+    def counted_to(deeper: float) -> Counted:
+        return stages.run_until("conformers" + PATHS, collection, first, COUNTING.growth, partial(analyse, deeper))
+
     if not isinstance(sampler, SurrogateSampler):
-        return stages.run_until("conformers" + PATHS, collection, first, COUNTING.growth, analyse)
-    whole = stages.budget
-    stages.budget = whole.portion(0.5)
-    rough = stages.run_until("conformers" + PATHS, collection, first, COUNTING.growth, analyse)
-    stages.budget = whole
-    return _reranked(rough, sampler, target, stages)
+        return counted_to(0.0)
+    whole, inputs, deeper = stages.budget, stages.inputs, COUNTING.deeper
+    while True:  # until the count has gone as much deeper as the potential has pulled any conformer down
+        stages.budget, stages.inputs = whole.portion(0.5), inputs
+        rough = counted_to(deeper)
+        stages.budget = whole
+        found, fall = _reranked(rough, sampler, target, stages)
+        if fall <= deeper or rough.populations.depth < reach(rough.populations, kt, deeper) or whole.remaining <= 0:
+            return found
+        deeper = fall + COUNTING.deeper / 2
 
 
-def reach(found: Populations, kt: float) -> float:
+def reach(found: Populations, kt: float, deeper: float = 0.0) -> float:
     """How many kT above the lowest conformer the list should be complete."""
-    return float(found.f[-1]) if len(found.f) == CENSUS.most else COUNTING.window / kt
+    return float(found.f[-1]) if len(found.f) == CENSUS.most else COUNTING.window / kt + deeper
 
 
 def _main_error(found: Populations, kt: float) -> float:
     return math.sqrt(np.mean(main**2)) if len(main := found.errors[found.f <= COUNTING.main / kt][1:]) else 0.0
 
 
-def _reranked(rough: Counted, sampler: SurrogateSampler, target: float, stages: Stages) -> Counted:
-    (classes, structures), census = rough.conformers, rough.census
+def _reranked(rough: Counted, sampler: SurrogateSampler, target: float, stages: Stages) -> tuple[Counted, float]:
+    """And the most kT by which a listed conformer surely lies lower than under the surrogate."""
+    (classes, structures), census, window = rough.conformers, rough.census, COUNTING.window / sampler.state.kt
     reranking = Reranking(sampler, census.frames, classes, len(structures), target)
 
-    def analyse(slices: int, late: bool) -> Counted | None:
+    def analyse(slices: int, late: bool) -> tuple[Counted, float] | None:
         chosen, weights, doubts = reranking.weighted(slices)
-        found, listed = census.listed(classes, structures, chosen, weights)
+        found, order = census.listed(classes, torch.arange(len(structures)), window, chosen, weights)
         last = late or reranking.exhausted(slices) or policy.judge(doubts) == "unreliable"
         if (error := _main_error(found, sampler.state.kt)) > target and not last:
             return None
-        found = replace(found, depth=rough.populations.depth)
+        counts = np.bincount(classes)
+        fall = 0.0 if doubts else float((np.log(counts[0] / counts[order.numpy()]) - found.f - 2 * found.errors).max())
+        found = replace(found, depth=rough.populations.depth - max(fall, 0))
         frames = resampled(census.frames[np.sort(chosen)], weights[chosen.argsort()] / weights.sum())
-        reasons = rough.reasons + doubts
-        return Counted(found, listed, error, reasons, census, rough.conformers, frames, sampler.fitted + len(chosen))
+        reasons, calls = rough.reasons + doubts, sampler.fitted + len(chosen)
+        return Counted(found, structures[order], error, reasons, census, rough.conformers, frames, calls), fall
 
     first = math.ceil(COUNTING.least_calls * (len(structures) + 1) / CALLS)
     return stages.run_until(f"reranking-{target:.3g}" + PATHS, reranking, first, COUNTING.growth, analyse)
