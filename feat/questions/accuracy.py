@@ -10,7 +10,7 @@ _SMALL = 30  # atoms
 
 @dataclass(frozen=True)
 class Accuracy:
-    """The figures of docs/solvation.md. Nothing is fitted to them, and no result depends on them."""
+    """The figures of docs/solvation.md and docs/potentials.md. Nothing is fitted to them."""
 
     rmse: float  # in the unit of the answer
     basis: str
@@ -54,6 +54,9 @@ MEASURED: dict[tuple[str, str, str | None], Accuracy] = {
     ("solvation", "water", "GAFF2/AM1-BCC"): Accuracy(0.84, "30 small molecules of FreeSolv", 30, _ORGANIC),
     ("logp", "octanol", "GAFF2/AM1-BCC"): Accuracy(
         0.82, "11 aromatic drug-like molecules of SAMPL6", 39, ("H", "C", "N", "O", "F", "Cl")
+    ),
+    ("tautomers", "water", "aimnet2 with GAFF2/ABCG2"): Accuracy(
+        3.6, "57 pairs of Tautobase, where the worst was off by 12", 30, ("H", "C", "N", "O", "S", "Cl")
     ),
     ("logp", "octanol", "GAFF2/ABCG2"): Accuracy(1.8, "6 molecules of SAMPL6", 37, ("H", "C", "N", "O", "F", "Cl")),
 }
