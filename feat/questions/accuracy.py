@@ -58,5 +58,8 @@ MEASURED: dict[tuple[str, str, str | None], Accuracy] = {
     ("tautomers", "water", "aimnet2 with GAFF2/ABCG2"): Accuracy(
         3.6, "57 pairs of Tautobase, where the worst was off by 12", 30, ("H", "C", "N", "O", "S", "Cl")
     ),
+    ("tautomers", "water", "gfn2-xtb with GAFF2/ABCG2"): Accuracy(
+        5.5, "8 pairs of Tautobase", 27, ("H", "C", "N", "O", "Cl")
+    ),
     ("logp", "octanol", "GAFF2/ABCG2"): Accuracy(1.8, "6 molecules of SAMPL6", 37, ("H", "C", "N", "O", "F", "Cl")),
 }
