@@ -35,7 +35,7 @@ def bounded(gaps: Array) -> tuple[Array, int]:
     return np.where(holes, usual + depth, gaps.clip(max=usual + depth)), int(holes.sum())
 
 
-def spread_of(gaps: Array, weights: Array | None = None) -> float:
+def spread_of(gaps: Array, weights: Array) -> float:
     """Their standard deviation, if it were not for outliers."""
     return float(np.subtract(*np.quantile(gaps, [0.84, 0.16], method="inverted_cdf", weights=weights))) / 2
 

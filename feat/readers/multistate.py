@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,8 +37,7 @@ def _of_run(path: Path, data: Any, conditions: Conditions) -> Iterator[Series]:
         energies[np.ma.getdata(data["neighborhoods"][steps]) == 0] = np.nan
     note = f"{path} also has end states that were not sampled, as for a dispersion correction. They are left out."
     notes = [note] * ("unsampled_energies" in data.variables)
-    for series in by_state(str(path), range(energies.shape[2]), np.asarray(data["states"][steps]), energies):
-        yield replace(series, notes=notes)
+    yield from by_state(str(path), range(energies.shape[2]), np.asarray(data["states"][steps]), energies, notes)
 
 
 def _temperatures(data: Any) -> set[float]:

@@ -41,23 +41,23 @@ def read_array(path: Path) -> NDArray[np.float64]:
     return array.ravel()
 
 
-def _arrays(path: Path) -> dict[str, NDArray[np.float64]]:
+def _arrays(path: Path) -> list[NDArray[np.float64]]:
     if kind(path) == ".npy":
-        return {path.name.partition(".")[0].lower(): _array(read_bytes(path), path)}
+        return [_array(read_bytes(path), path)]
     try:
         with zipfile.ZipFile(io.BytesIO(read_bytes(path))) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise InputError(f"{path} holds more than {MAX_BYTES / 1e6:g} MB, the limit for one file.")
-            names = {name.lower().removesuffix(".npy"): name for name in archive.namelist()}
-            wanted = {key: name for key, name in names.items() if key in ("u_kn", "u_nk", "u_kln", "n_k")} or names
-            return {key: _array(archive.read(name), f"{name} in {path}") for key, name in wanted.items()}
+            names = archive.namelist()
+            wanted = [name for name in names if name.lower().removesuffix(".npy") in ("u_kn", "u_nk", "u_kln", "n_k")]
+            return [_array(archive.read(name), f"{name} in {path}") for name in wanted or names]
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError(f"{path} is not a whole .npz file: {error}.") from error
 
 
 def read_matrix(paths: Sequence[Path], conditions: Conditions) -> Iterator[Series]:
     """One u_kn (states, all frames) or u_kln (sampled state, state, frames), and perhaps the counts N_k."""
-    arrays, source = [array for path in paths for array in _arrays(path).values()], str(paths[0])
+    arrays, source = [array for path in paths for array in _arrays(path)], str(paths[0])
     matrices, rows = ([each for each in arrays if (each.ndim > 1) == wide] for wide in (True, False))
     if len(matrices) != 1 or rows[1:] or matrices[0].ndim > 3:
         shapes = ", ".join(str(each.shape) for each in arrays)

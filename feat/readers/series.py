@@ -35,13 +35,15 @@ class Series:
     notes: list[str] = field(default_factory=list)
 
 
-def by_state(source: str, listed: Sequence[State], visited: np.ndarray, energies: np.ndarray) -> Iterator[Series]:
+def by_state(
+    source: str, listed: Sequence[State], visited: np.ndarray, energies: np.ndarray, notes: list[str]
+) -> Iterator[Series]:
     """Of a run whose replicas move between states. `visited` (steps, replicas) holds places in `listed`, and
     `energies` is (steps, replicas, listed)."""
     for state in dict.fromkeys(listed):
         own = np.isin(visited, [k for k, other in enumerate(listed) if other == state])
         if own.any():
-            yield Series(source, state, listed, energies[own], own.nonzero()[0])
+            yield Series(source, state, listed, energies[own], own.nonzero()[0], notes)
 
 
 def library(name: str, source: object) -> ModuleType:

@@ -16,6 +16,7 @@ from feat.cores import usable_cores
 from feat.errors import InputError
 
 MAX_BYTES = 200_000_000  # after decompression
+HEAD = 4000  # bytes, which tell one program's text from another's
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _OTHER_PROGRAMS = {
     "AMBER": rb"Amber +\d+ +(?:SANDER|PMEMD)|NSTEP += +\d+ +TIME",
@@ -39,7 +40,7 @@ def natural_order(path: Path) -> list[tuple[int, str]]:
 
 def program_of(data: bytes) -> str | None:
     """The one that wrote this, if it is neither GROMACS's nor a table."""
-    return next((name for name, banner in _OTHER_PROGRAMS.items() if re.search(banner, data[:4000])), None)
+    return next((name for name, banner in _OTHER_PROGRAMS.items() if re.search(banner, data[:HEAD])), None)
 
 
 def read_bytes(path: Path, first: int | None = None) -> bytes:

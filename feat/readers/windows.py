@@ -1,7 +1,7 @@
 """A set of equilibrium windows, from whichever program."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from pathlib import Path
@@ -15,12 +15,11 @@ from feat.readers.engines import read_amber, read_namd
 from feat.readers.multistate import read_multistate
 from feat.readers.npy import read_matrix
 from feat.readers.series import MAX_ENERGIES, Series, State, by_state, state_name
-from feat.readers.text import kind, program_of, read_bytes, size_on_disk
+from feat.readers.text import HEAD, kind, program_of, read_bytes, size_on_disk
 from feat.readers.units import Conditions
 from feat.readers.xvg import read_xvgs
 
 MAX_GIGABYTES = 2
-_HEAD = 4000  # bytes, which tell one program's text from another's
 _REMEDIES = {
     "GROMACS": "Add the windows between them, or rerun with one λ schedule and calc-lambda-neighbors = -1.",
     "NAMD": "Add the files of a run in the other direction, or rerun with alchLambdaIDWS.",
@@ -56,8 +55,7 @@ def _read_gromacs(paths: Sequence[Path], conditions: Conditions) -> Iterator[Ser
             continue
         if not np.isin(xvg.visited, range(len(listed))).all():
             raise InputError(f"{xvg.path} visits states that it does not list. Rerun with calc-lambda-neighbors = -1.")
-        for series in by_state(str(xvg.path), listed, xvg.visited[:, None], energies[:, None]):
-            yield replace(series, notes=xvg.notes)
+        yield from by_state(str(xvg.path), listed, xvg.visited[:, None], energies[:, None], xvg.notes)
 
 
 _READERS: dict[str, Callable[[Sequence[Path], Conditions], Iterator[Series]]] = {
@@ -71,7 +69,7 @@ _READERS: dict[str, Callable[[Sequence[Path], Conditions], Iterator[Series]]] = 
 
 def _format(path: Path) -> str:
     by_name = {".xvg": "GROMACS", ".fepout": "NAMD", ".nc": "NetCDF", ".npy": "NumPy", ".npz": "NumPy"}.get(kind(path))
-    if not (head := read_bytes(path, _HEAD)).strip():
+    if not (head := read_bytes(path, HEAD)).strip():
         raise InputError(f"{path} has no rows of data; the run may have stopped before it wrote any.")
     return by_name or program_of(head) or "GROMACS"
 
